@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_DOMAIN = "com.microsoft"
+RUNTIME_DOMAIN = "com.microsoft"
 _LARGEST = 100  # below 127, because x86 CPUs without VNNI add two products in 16 bits
 # The first block stays as it is: alone, it would cause as much error as the other eleven together.
 _QUANTISED = re.compile(r"backbone/weights/(?!1\.)\d+\.\w+\.weight")
@@ -26,10 +26,12 @@ def quantise(graph: bytes) -> bytes:
             item.CopyFrom(numpy_helper.from_array((matrix / scale).round().astype(np.int8), item.name))
             model.graph.initializer.append(numpy_helper.from_array(scale, f"{item.name}.scale"))
             inputs = [node.input[0], item.name, f"{item.name}.scale"]
-            nodes.append(helper.make_node("DynamicQuantizeMatMul", inputs, node.output, node.name, domain=_DOMAIN))
+            nodes.append(
+                helper.make_node("DynamicQuantizeMatMul", inputs, node.output, node.name, domain=RUNTIME_DOMAIN)
+            )
         elif node.output[0] not in casts:
             nodes.append(node)
     model.graph.ClearField("node")
     model.graph.node.extend(nodes)
-    model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
+    model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
     return bytes(model.SerializeToString(deterministic=True))

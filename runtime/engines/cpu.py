@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from importlib import resources
 from types import ModuleType
 from typing import Any
@@ -53,8 +54,6 @@ class CpuBackend:
         self._int8, self._threads = int8, threads or cpu_threads()
 
     def load(self, graph: bytes, part: Part) -> Stage:
-        if self._int8 and part == "backbone":
-            graph = _quantised(graph)
         options = session_options()
         options.intra_op_num_threads = self._threads
         # An arena keeps its peak, and each new head's would grow afresh. Only the backbone is faster with one.
@@ -63,6 +62,8 @@ class CpuBackend:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         runtime = import_onnxruntime()
         try:
+            if part == "backbone":
+                graph = _for_the_cpu(graph, int8=self._int8)
             session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise EngineRefused(
@@ -80,12 +81,12 @@ class CpuBackend:
         return np.asarray(tensor)
 
 
-def _quantised(graph: bytes) -> bytes:
-    def build() -> bytes:
-        from cil.runtime.int8 import quantise
+def _for_the_cpu(graph: bytes, *, int8: bool) -> bytes:
+    # Imported here, because commands that run no model need not wait for onnx.
+    from cil.runtime.attention import fuse_attention
+    from cil.runtime.int8 import quantise
 
-        return quantise(graph)
-
-    # The quantiser's source is part of the key, and reading it spares a warm start the import of onnx.
-    quantiser = resources.files("cil.runtime").joinpath("int8.py").read_bytes()
-    return cached({"graph": sha256(graph), "quantiser": sha256(quantiser)}, build)
+    if int8:
+        quantiser = resources.files("cil.runtime").joinpath("int8.py").read_bytes()
+        graph = cached({"graph": sha256(graph), "quantiser": sha256(quantiser)}, partial(quantise, graph))
+    return fuse_attention(graph)
