@@ -30,7 +30,7 @@ def remember_features(folder: Path) -> None:
     forward = Vit.__call__
 
     def cached(network: Vit, images: Tensor) -> Tensor:
-        name = f"{network.taps} {network.dense} {network.device} {images.shape[1:]}".encode()
+        name = f"{network.taps} {network.dense} {network.neighbour_share} {network.device} {images.shape[1:]}".encode()
         name += network.weights["norm.weight"].cpu().numpy().tobytes()
 
         def one(image: Tensor) -> Array:

@@ -51,19 +51,32 @@ def segmentation_head(
 
 
 def classification_head(
-    whitening: Array, origin: Array, centres: Array, values: Array, temperature: float, unknown: float | None
+    whitening: Array,
+    origin: Array,
+    centres: Array,
+    values: Array,
+    temperature: float,
+    unknown: float | None,
+    rivals: Array | None = None,
 ) -> bytes:
-    """The nearest of `centres` [C, D] to `(features - origin) @ whitening`. Beyond `unknown`, value 0."""
+    """The nearest to `(features - origin) @ whitening` of `rivals` [C, D], which by default are the `centres`.
+
+    Farther than `unknown` from every centre, it is value 0.
+    """
     graph = Graph("head")
     features = graph.input("features", np.float32, ["N", len(origin)])
     x = graph.op("MatMul", graph.op("Sub", features, origin), whitening)
-    closeness = graph.op("Add", graph.op("MatMul", x, 2 * centres.T), -np.square(centres).sum(1))  # |x|² - distance²
+
+    def closeness_to(points: Array) -> str:
+        return graph.op("Add", graph.op("MatMul", x, 2 * points.T), -np.square(points).sum(1))  # |x|² - distance²
+
+    closeness = closeness_to(centres if rivals is None else rivals)
     labels = graph.best_value(closeness, values)
     chances = graph.op("Softmax", graph.op("Div", closeness, temperature), axis=1)
     score = graph.op("ReduceMax", chances, graph.ints(1), keepdims=0)
     if unknown is not None:
         length = graph.op("ReduceSumSquare", x, graph.ints(1), keepdims=0)
-        squared = graph.op("Sub", length, graph.op("ReduceMax", closeness, graph.ints(1), keepdims=0))
+        squared = graph.op("Sub", length, graph.op("ReduceMax", closeness_to(centres), graph.ints(1), keepdims=0))
         far = graph.op("Greater", squared, unknown**2)
         labels = graph.op("Where", far, graph.constant(0, np.int32), labels)
         score = graph.op("Where", far, 0.0, score)

@@ -25,8 +25,9 @@ class _InMemory(Snapshot):
 
 
 def sample_step(size_wh: tuple[int, int] = (336, 336), *, width: int = WIDTH, depth: int = DEPTH) -> Snapshot:
+    weights = random_weights(size_wh, width, depth)
     graphs: dict[Role, bytes] = {
-        "backbone": vit_graph(random_weights(size_wh, width, depth), size_wh, {depth: width}, dense=True),
+        "backbone": vit_graph(weights, size_wh, {depth: width}, dense=True, neighbour_share=0.5),
         "head": _head(patch_grid(size_wh)[::-1], width),
     }
     settings = Settings(task="segmentation", method="mixture", backbone="random", size=size_wh, recipe={})

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import TensorProto
 
+from cil.export.blending import blend_neighbours
 from cil.export.graph import Graph
 from cil.runtime.arrays import Array
 
@@ -31,11 +32,13 @@ def whole_patches(graph: Graph, planes: str, size_wh: tuple[int, int]) -> str:
     return planes if (width, height) == size_wh else graph.resize(planes, scales)
 
 
-def vit_graph(weights: Mapping[str, Array], size_wh: tuple[int, int], taps: Taps, *, dense: bool) -> bytes:
+def vit_graph(
+    weights: Mapping[str, Array], size_wh: tuple[int, int], taps: Taps, *, dense: bool, neighbour_share: float = 0
+) -> bytes:
     """`features` joins the normalised outputs of the tapped blocks.
 
-    It is [N, patches, D] if `dense`. Otherwise it is [N, 2·D]: the class token's and the patches' mean, scaled to a
-    root mean square of 1.
+    It is [N, patches, D] if `dense`, and `neighbour_share` of a patch's last part is then its neighbourhood's mean.
+    Otherwise it is [N, 2·D]: the class token's and the patches' mean, scaled to a root mean square of 1.
     Attention is spelled out, because some TensorRT versions miscompile the fused form.
     """
     graph = Graph("backbone")
@@ -82,11 +85,15 @@ def vit_graph(weights: Mapping[str, Array], size_wh: tuple[int, int], taps: Taps
         x = block(x, str(layer))
         if layer in taps:
             parts.append(graph.slice(norm(x, "norm"), -1, 0, taps[layer]))
-    x, channels = graph.op("Concat", *parts, axis=-1), sum(taps.values())
-    patches = graph.slice(x, 1, 1, tokens)
+    channels = sum(taps.values())
     if dense:
-        graph.output("features", patches, np.float32, ["N", tokens - 1, channels])
+        parts = [graph.slice(part, 1, 1, tokens) for part in parts]
+        if neighbour_share:
+            parts[-1] = blend_neighbours(graph, parts[-1], patch_grid(size_wh), neighbour_share)
+        graph.output("features", graph.op("Concat", *parts, axis=-1), np.float32, ["N", tokens - 1, channels])
     else:
+        x = graph.op("Concat", *parts, axis=-1)
+        patches = graph.slice(x, 1, 1, tokens)
         token = graph.op("Gather", x, graph.constant(0, np.int64), axis=1)
         x = graph.op("Concat", token, graph.op("ReduceMean", patches, graph.ints(1), keepdims=0), axis=-1)
         size = graph.op("Sqrt", graph.op("ReduceMean", graph.op("Mul", x, x), graph.ints(1)))

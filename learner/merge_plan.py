@@ -10,6 +10,8 @@ from cil.runtime.errors import raise_together
 from cil.runtime.folder import Snapshot, sha256
 from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
 
+FEATURE_CHOICES = ("layers", "channels", "neighbour_share")  # of a recipe. For the rest, the receiver's hold
+
 
 @dataclass(frozen=True)
 class MergePlan:
@@ -34,8 +36,11 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
         for what, (one, other) in facts.items()
         if one != other
     ]
-    if not problems and a.recipe != b.recipe:
-        problems.append(f"{here} and {there} have different feature recipes. Start both from copies of one model.")
+    if not problems and any(a.recipe.get(key) != b.recipe.get(key) for key in FEATURE_CHOICES):
+        problems.append(
+            f"{here} and {there} take different features from the backbone, as the defaults of different releases do. "
+            "Start both from copies of one model."
+        )
     if (fewest := int(theirs.tensors["rows/images"].min())) < a.min_images:
         problems.append(
             f"{there} has a centre of {fewest} images, and {here} allows none below {a.min_images}. "

@@ -9,15 +9,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cil.export.blending import WINDOW
 from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
-from cil.export.vit import HEAD_WIDTH, NORM_EPSILON, PATCH, Taps, patched_size
+from cil.export.vit import HEAD_WIDTH, NORM_EPSILON, PATCH, Taps, patch_grid, patched_size
 from cil.learner.device import Device
 from cil.runtime.arrays import Array
 
 
 class Vit:
-    def __init__(self, weights: Mapping[str, Array], taps: Taps, device: Device, *, dense: bool) -> None:
-        self.taps, self.device, self.dense = taps, device, dense
+    def __init__(
+        self, weights: Mapping[str, Array], taps: Taps, device: Device, *, dense: bool, neighbour_share: float = 0
+    ) -> None:
+        self.taps, self.device, self.dense, self.neighbour_share = taps, device, dense, neighbour_share
         # Matrix products run narrow. The residual stream and the norms stay in fp32.
         self.weights = {
             name: torch.tensor(value).to(device.where, torch.float32 if _stays_wide(name) else device.dtype)
@@ -39,9 +42,13 @@ class Vit:
             x = self._block(x, str(layer))
             if layer in self.taps:
                 parts.append(self._norm(x, "norm")[..., : self.taps[layer]])
-        x = torch.cat(parts, dim=-1)
         if self.dense:
-            return x[:, 1:]
+            parts = [part[:, 1:] for part in parts]
+            if self.neighbour_share:
+                means = _neighbourhood_means(parts[-1], patch_grid((images.shape[2], images.shape[1])))
+                parts[-1] = parts[-1].lerp(means, self.neighbour_share)
+            return torch.cat(parts, dim=-1)
+        x = torch.cat(parts, dim=-1)
         x = torch.cat([x[:, 0], x[:, 1:].mean(1)], dim=-1)
         return x * x.square().mean(-1, keepdim=True).rsqrt()
 
@@ -69,6 +76,12 @@ def whole_patches(images: Tensor) -> Tensor:
     if images.shape[1:3] == (height, width):
         return images
     return F.interpolate(images.permute(0, 3, 1, 2), (height, width), mode="bilinear").permute(0, 2, 3, 1)
+
+
+def _neighbourhood_means(patches: Tensor, grid_wh: tuple[int, int]) -> Tensor:
+    """[N, patches, D] to the same shape, as in export/blending.py."""
+    planes = patches.mT.unflatten(2, grid_wh[::-1])
+    return F.avg_pool2d(planes, WINDOW, 1, WINDOW // 2, count_include_pad=False).flatten(2).mT
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

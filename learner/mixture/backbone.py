@@ -28,7 +28,7 @@ _BATCH_PATCHES = {"cpu": 600, "cuda": 10_000}  # a CPU is fastest while one batc
 class Backbone:
     def __init__(self, settings: Settings, previous: Snapshot | None, device: Device, local: Path | None = None):
         self._settings, self._previous, self._device, self._local = settings, previous, device, local
-        self._taps, self._dense = Recipe.of(settings).taps, settings.task == "segmentation"
+        self._recipe, self._dense = Recipe.of(settings), settings.task == "segmentation"
 
     @cached_property
     def weights(self) -> dict[str, Array]:
@@ -39,11 +39,13 @@ class Backbone:
     def new_objects(self) -> dict[Role, bytes]:
         if self._previous:
             return {}
-        return {"backbone": vit_graph(self.weights, self._settings.size, self._taps, dense=self._dense)}
+        taps, share = self._recipe.taps, self._recipe.neighbour_share
+        graph = vit_graph(self.weights, self._settings.size, taps, dense=self._dense, neighbour_share=share)
+        return {"backbone": graph}
 
     def features(self, items: Iterable[tuple[Pixels, Extra]]) -> Iterator[tuple[Tensor, Extra]]:
         """Each image's features, in the device's own precision. The extras pass through."""
-        network, items = Vit(self.weights, self._taps, self._device, dense=self._dense), iter(items)
+        network, items = self._network(self._device), iter(items)
         across, down = patch_grid(self._settings.size)
         while batch := list(islice(items, max(1, _BATCH_PATCHES[self._device.where.type] // (across * down)))):
             images = torch.from_numpy(np.stack([image for image, _ in batch]))
@@ -53,4 +55,8 @@ class Backbone:
     @cached_property
     def exact(self) -> Vit:
         """In fp32 on the CPU, where no product is silently rounded: what the graphs are checked against."""
-        return Vit(self.weights, self._taps, Device(torch.device("cpu"), torch.float32), dense=self._dense)
+        return self._network(Device(torch.device("cpu"), torch.float32))
+
+    def _network(self, device: Device) -> Vit:
+        taps, share = self._recipe.taps, self._recipe.neighbour_share
+        return Vit(self.weights, taps, device, dense=self._dense, neighbour_share=share)

@@ -22,6 +22,7 @@ class Discriminant:
     whitening: Tensor  # [D, D]. After it, a class's own images lie at a distance of about 1 from its centre
     origin: Tensor  # [D]
     centres: Tensor  # [C, D] whitened
+    rivals: Tensor  # [C, D] whitened. The nearest of these wins
     values: Tensor  # [C]
     unknown: float | None
 
@@ -31,12 +32,19 @@ class Discriminant:
         images = float(rows.count.sum())
         spare = images - len(rows)  # each mean uses up one image
         covariance, identity = memory.covariance * (images / max(spare, 1)), torch.eye(width)
-        shrinkage = max(Recipe.of(settings).shrinkage, _PRIOR_IMAGES / (_PRIOR_IMAGES + spare))
+        recipe = Recipe.of(settings)
+        shrinkage = max(recipe.shrinkage, _PRIOR_IMAGES / (_PRIOR_IMAGES + spare))
         covariance = covariance.lerp(identity * covariance.diagonal().mean().clamp(min=_LEAST_VARIANCE), shrinkage)
         root = torch.linalg.cholesky(covariance * width, upper=True)
         whitening, middle = torch.linalg.solve_triangular(root, identity, upper=True), rows.centre.mean(0)
         origin, centres = middle * memory.unit + memory.mean, (rows.centre - middle) @ whitening
-        return cls(whitening / memory.unit[:, None], origin, centres, rows.value, settings.unknown)
+        rivals = centres
+        if recipe.by_angle:
+            # The mean of a varied class is short, and so lies near to everything. At one length, only angles count.
+            shift = (origin / memory.unit) @ whitening
+            lengths = (centres + shift).norm(dim=1, keepdim=True)
+            rivals = (centres + shift) * lengths.mean() / lengths - shift
+        return cls(whitening / memory.unit[:, None], origin, centres, rivals, rows.value, settings.unknown)
 
     @property
     def temperature(self) -> float:
@@ -45,8 +53,9 @@ class Discriminant:
 
     def __call__(self, features: Tensor) -> Tensor:
         """[n, D] to mask values [n]."""
-        distance, nearest = torch.cdist((features - self.origin) @ self.whitening, self.centres).min(1)
-        return self.values[nearest] * (distance <= (self.unknown or torch.inf))
+        whitened = (features - self.origin) @ self.whitening
+        values = self.values[torch.cdist(whitened, self.rivals).argmin(1)]
+        return values * (torch.cdist(whitened, self.centres).amin(1) <= self.unknown) if self.unknown else values
 
 
 def replay_accuracies(

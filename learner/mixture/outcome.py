@@ -56,9 +56,9 @@ def classification_outcome(settings: Settings, backbone: Backbone, memory: Memor
     def reference(images: Pixels) -> Labels:
         return lda(backbone.exact(torch.tensor(images))).numpy().astype(np.int32)
 
-    arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.values))
-    whitening, origin, centres, values = arrays
-    graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown)
+    arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.rivals, lda.values))
+    whitening, origin, centres, rivals, values = arrays
+    graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown, rivals)
     return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference)
 
 

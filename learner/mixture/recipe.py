@@ -41,6 +41,7 @@ class Recipe(Struct, frozen=True):
     centres: int  # for each class
     rank: int  # the most axes of the shared covariance
     # Segmentation:
+    neighbour_share: float = 0  # of the last block's channels that is the mean of the patches around
     background_centres: int = 0
     hidden: int = 0
     pooled_share: float = 0
@@ -49,6 +50,7 @@ class Recipe(Struct, frozen=True):
     space_reach: float = 0
     # Classification:
     shrinkage: float = 0
+    by_angle: bool = False  # whether the nearest mean is that at the least angle, or at the least distance
 
     @classmethod
     def of(cls, settings: Settings) -> "Recipe":
@@ -78,14 +80,16 @@ def configure(request: Request, data: Dataset) -> Settings:
     depth, width = BACKBONES[backbone]
     if data.task == "segmentation":
         size = request.size_wh or _size_like_the_images(data, preset.patches)
-        # The last block knows what things are, and an early one knows where their edges lie.
-        layers, channels = [max(1, depth // 4), depth], [min(EARLY_CHANNELS, width), width]
+        # The last block knows what things are, and earlier ones know where their edges lie.
+        early = sorted({depth // 4, depth // 2} - {0})
+        layers, channels = [*early, depth], [*[min(EARLY_CHANNELS, width)] * len(early), width]
         recipe = Recipe(
             layers,
             channels,
-            centres=4,
+            centres=3,
             rank=16,
-            background_centres=64,
+            neighbour_share=0.5,
+            background_centres=60,
             hidden=256,
             pooled_share=0.5,
             pooling_temperature=0.2,
@@ -94,7 +98,7 @@ def configure(request: Request, data: Dataset) -> Settings:
         )
     else:
         size = request.size_wh or (preset.side, preset.side)
-        recipe = Recipe([depth], [width], centres=1, rank=256, shrinkage=0.3)
+        recipe = Recipe([depth], [width], centres=1, rank=256, shrinkage=0.5, by_angle=True)
     across, down = patch_grid(size)
     if across * down > MAX_PATCHES:
         raise CilError(

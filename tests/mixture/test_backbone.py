@@ -7,6 +7,7 @@ from transformers import Dinov2Model
 
 from cil import CilError
 from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
+from cil.export.sample import random_weights
 from cil.export.vit import vit_graph
 from cil.learner.device import Device
 from cil.learner.dinov2 import fit_dinov2
@@ -30,6 +31,22 @@ def test_features_equal_those_of_transformers():
         (graph,) = onnxruntime.InferenceSession(vit_graph(weights, size, taps, dense=dense)).run(None, {"image": image})
         assert (ours - expected).norm() / expected.norm() < 0.005  # the matrices are rounded to fp16
         np.testing.assert_allclose(graph, ours, atol=1e-3)
+
+
+def test_only_the_last_block_is_blended_and_only_with_the_patches_around():
+    size, taps, device = (70, 42), {1: 16, 2: 64}, Device(torch.device("cpu"), torch.float32)
+    weights, image = random_weights(size, 64, 2), probe_image(size)[None]
+    plain, blended = (
+        Vit(weights, taps, device, dense=True, neighbour_share=share)(torch.tensor(image)).numpy().reshape(3, 5, 80)
+        for share in (0, 0.25)
+    )
+    expected = plain.copy()
+    for row, column in np.ndindex(3, 5):
+        around = plain[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2, 16:]
+        expected[row, column, 16:] = 0.75 * plain[row, column, 16:] + 0.25 * around.mean((0, 1))
+    session = onnxruntime.InferenceSession(vit_graph(weights, size, taps, dense=True, neighbour_share=0.25))
+    np.testing.assert_allclose(blended, expected, atol=1e-5)
+    np.testing.assert_allclose(session.run(None, {"image": image})[0].reshape(3, 5, 80), expected, atol=1e-4)
 
 
 def test_weights_come_from_a_local_folder_only_if_they_are_the_pinned_ones(tmp_path):

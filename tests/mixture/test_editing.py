@@ -2,9 +2,11 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from support import folder_bytes, run_cil, scores
 
 from cil import CilError, Learner, Predictor
+from cil.learner.mixture import method
 from cil.runtime.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 
@@ -100,6 +102,28 @@ def test_the_last_class_with_a_centre_is_not_forgotten(classifier, photos):
     Learner(classifier).learn(photos("cone"), options={"replay": "off"})
     with pytest.raises(CilError, match="lost to --set replay=off"):
         Learner(classifier).forget("cone")
+
+
+def learn_without(choice, model, folder, size):
+    """As a release that did not have this choice of the recipe."""
+
+    def configure(*arguments, today=method.configure):
+        settings = today(*arguments)
+        return replace(settings, recipe={key: value for key, value in settings.recipe.items() if key != choice})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(method, "configure", configure)
+        Learner(model).learn(folder, size=size)
+    return model
+
+
+def test_recipes_may_differ_in_all_but_the_features(classifier, segmenter, photos, scenes, tmp_path):
+    recipe = ModelFolder(classifier).load().manifest.settings.recipe
+    assert Learner(classifier).merge(learn_without("by_angle", tmp_path / "a", photos("cone"), 56)).added == ("cone",)
+    assert ModelFolder(classifier).load().manifest.settings.recipe == recipe
+    assert min(scores(classifier, photos("ball", "crate", "cone", seed=1)).values()) == 100
+    with pytest.raises(CilError, match="different features"):
+        Learner(segmenter).merge(learn_without("neighbour_share", tmp_path / "b", scenes("cone"), (112, 84)))
 
 
 def test_models_that_cannot_merge_are_refused(classifier, segmenter, photos, tmp_path):
