@@ -71,6 +71,7 @@ class Learner:
         check_choice_of_classes(classes, background=background)
         flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
         flags.check(self._current())
+        chosen = {name: str(value) for name, value in (options or {}).items()}
         # Under torchrun every process trains, and the first alone commits.
         commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
         with progress_bars(show=self._progress and commits) as progress:
@@ -98,7 +99,7 @@ class Learner:
                     check_task(data, previous)
                     manifest = previous.manifest
                 else:
-                    settings = implementation.configure(Request(backbone, flags.size, preset), data)
+                    settings = implementation.configure(Request(backbone, flags.size, preset, chosen), data)
                     manifest = Manifest.empty(replace(settings, min_images=min_images or 1))
                 manifest, values = records.admit_classes(_with_limits(manifest, budget, unknown), data)
                 if max_drop is not None and previous and not judge and manifest.settings.method != "mixture":
@@ -113,7 +114,7 @@ class Learner:
                     progress=progress,
                     seed=seed,
                     epochs=epochs,
-                    options={name: str(value) for name, value in (options or {}).items()},
+                    options=chosen,
                     weights=self._weights,
                     checkpoint=self._folder.checkpoint_path,
                     tensor_budget=records.tensor_budget(manifest, record),

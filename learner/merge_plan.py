@@ -10,7 +10,7 @@ from cil.runtime.errors import raise_together
 from cil.runtime.folder import Snapshot, sha256
 from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
 
-FEATURE_CHOICES = ("layers", "channels", "neighbour_share")  # of a recipe. For the rest, the receiver's hold
+_MAY_DIFFER = {"by_angle"}  # choices of a recipe that shape neither the features nor the store
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
         for what, (one, other) in facts.items()
         if one != other
     ]
-    if not problems and any(a.recipe.get(key) != b.recipe.get(key) for key in FEATURE_CHOICES):
+    if not problems and any(a.recipe.get(k) != b.recipe.get(k) for k in {*a.recipe, *b.recipe} - _MAY_DIFFER):
         problems.append(
-            f"{here} and {there} take different features from the backbone, as the defaults of different releases do. "
-            "Start both from copies of one model."
+            f"{here} and {there} have different feature recipes. Start both from copies of one model, "
+            "or start the newer one with --set features=plain."
         )
     if (fewest := int(theirs.tensors["rows/images"].min())) < a.min_images:
         problems.append(

@@ -31,6 +31,7 @@ class Request:
     backbone: str | None = None
     size_wh: tuple[int, int] | None = None
     preset: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)  # --set NAME=VALUE
 
 
 @dataclass(frozen=True)

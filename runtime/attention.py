@@ -1,4 +1,4 @@
-"""A backbone graph with ONNX Runtime's fused attention, for the CPU. It never writes the patch-by-patch scores out."""
+"""A backbone graph with ONNX Runtime's fused attention, for the CPU."""
 
 import onnx
 from onnx import NodeProto, helper, numpy_helper

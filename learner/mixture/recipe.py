@@ -33,7 +33,7 @@ PRESETS = {
 }
 
 
-class Recipe(Struct, frozen=True):
+class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     """A model keeps its recipe, so new defaults never change what its numbers mean."""
 
     layers: list[int]  # the tapped blocks, counted from 1
@@ -54,7 +54,10 @@ class Recipe(Struct, frozen=True):
 
     @classmethod
     def of(cls, settings: Settings) -> "Recipe":
-        return msgspec.convert(settings.recipe, cls)
+        try:
+            return msgspec.convert(settings.recipe, cls)
+        except msgspec.ValidationError as error:
+            raise CilError(f"This release cannot follow the model's recipe: {error}. Upgrade cil.") from error
 
     @property
     def taps(self) -> dict[int, int]:
@@ -81,15 +84,16 @@ def configure(request: Request, data: Dataset) -> Settings:
     if data.task == "segmentation":
         size = request.size_wh or _size_like_the_images(data, preset.patches)
         # The last block knows what things are, and earlier ones know where their edges lie.
-        early = sorted({depth // 4, depth // 2} - {0})
+        plain = request.options.get("features") == "plain"
+        early = sorted({max(1, depth // part) for part in ((4,) if plain else (4, 2))})
         layers, channels = [*early, depth], [*[min(EARLY_CHANNELS, width)] * len(early), width]
         recipe = Recipe(
             layers,
             channels,
-            centres=3,
+            centres=4 if plain else 3,
             rank=16,
-            neighbour_share=0.5,
-            background_centres=60,
+            neighbour_share=0 if plain else 0.5,
+            background_centres=64 if plain else 60,
             hidden=256,
             pooled_share=0.5,
             pooling_temperature=0.2,
@@ -98,7 +102,7 @@ def configure(request: Request, data: Dataset) -> Settings:
         )
     else:
         size = request.size_wh or (preset.side, preset.side)
-        recipe = Recipe([depth], [width], centres=1, rank=256, shrinkage=0.5, by_angle=True)
+        recipe = Recipe([depth], [width], centres=1, rank=256, shrinkage=0.3, by_angle=True)
     across, down = patch_grid(size)
     if across * down > MAX_PATCHES:
         raise CilError(

@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -18,14 +19,15 @@ SIZE, WIDTH, DEPTH = (70, 42), 128, 3
 
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("dense", [False, True])
-def test_every_block_is_fused_and_the_features_stay(dense, int8):
+def test_every_block_is_fused_and_the_features_stay(dense, int8, monkeypatch):
     graph = vit_graph(random_weights(SIZE, WIDTH, DEPTH), SIZE, {1: 64, DEPTH: WIDTH}, dense=dense)
     plain = quantise(graph) if int8 else graph
-    kinds = Counter(node.op_type for node in onnx.load_from_string(fuse_attention(plain)).graph.node)
-    assert (kinds["MultiHeadAttention"], kinds["Softmax"]) == (DEPTH, 0)
     images = {"image": np.random.default_rng(0).integers(0, 256, (2, *SIZE[::-1], 3), np.uint8)}
     (expected,) = onnxruntime.InferenceSession(plain).run(None, images)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", sessions := Mock(wraps=onnxruntime.InferenceSession))
     found = CpuBackend(int8=int8).load(graph, "backbone")(images)["features"]
+    kinds = Counter(node.op_type for node in onnx.load_from_string(sessions.call_args.args[0]).graph.node)
+    assert (kinds["MultiHeadAttention"], kinds["Softmax"]) == (DEPTH, 0)
     np.testing.assert_allclose(found, expected, atol=0.05 if int8 else 1e-4)  # a rounding to 8 bits can flip
 
 

@@ -119,11 +119,13 @@ def learn_without(choice, model, folder, size):
 
 def test_recipes_may_differ_in_all_but_the_features(classifier, segmenter, photos, scenes, tmp_path):
     recipe = ModelFolder(classifier).load().manifest.settings.recipe
+    assert recipe["by_angle"]
     assert Learner(classifier).merge(learn_without("by_angle", tmp_path / "a", photos("cone"), 56)).added == ("cone",)
     assert ModelFolder(classifier).load().manifest.settings.recipe == recipe
     assert min(scores(classifier, photos("ball", "crate", "cone", seed=1)).values()) == 100
-    with pytest.raises(CilError, match="different features"):
-        Learner(segmenter).merge(learn_without("neighbour_share", tmp_path / "b", scenes("cone"), (112, 84)))
+    Learner(tmp_path / "b").learn(scenes("cone"), size=(112, 84), options={"features": "plain"})
+    with pytest.raises(CilError, match=r"different feature recipes.*features=plain"):
+        Learner(segmenter).merge(tmp_path / "b")
 
 
 def test_models_that_cannot_merge_are_refused(classifier, segmenter, photos, tmp_path):

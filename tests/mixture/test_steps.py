@@ -161,6 +161,7 @@ def test_no_centre_has_fewer_images_than_the_minimum(scenes, tmp_path):
         ({"unknown": 1.5}, "--unknown is for classification"),
         ({"background": True, "classes": ["cone"]}, "takes no --classes"),
         ({"seed": -1}, "out of range"),
+        ({"options": {"features": "plain"}}, "features=plain contradicts"),
         ({"options": {"speed": 2}}, "does not take --set speed=2"),
     ],
 )

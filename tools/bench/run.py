@@ -1,7 +1,7 @@
 """Taking contenders through a course."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +57,8 @@ class Runner:
             yield self._run(contender, chosen)
 
     def _configure(self, recipe: Recipe) -> Settings:
-        return load_method(recipe.method).configure(recipe.request, self.course.source.train)
+        request = replace(recipe.request, options=recipe.options)
+        return load_method(recipe.method).configure(request, self.course.source.train)
 
     def _run(self, contender: Contender, settings: Settings) -> Run:
         course, name = self.course, contender.name
