@@ -1,4 +1,4 @@
-"""Format-1 models of mixture, as release 0.1 wrote them. Every later release must keep them working.
+"""Format-1 models of mixture, one for each recipe that was released. Every later release must keep them working.
 
 Never write these files again: a failure here means that users' models would break. Each has a backbone of two blocks
 with random weights, and learned generated scenes in two steps. Its answers are those for other such scenes.
@@ -18,7 +18,12 @@ from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_classification, write_segmentation
 
 FORMAT1 = Path(__file__).with_name("format1")
-WRITERS = {"mixture": write_segmentation, "mixture-classes": write_classification}
+WRITERS = {
+    "mixture": write_segmentation,
+    "mixture-blended": write_segmentation,
+    "mixture-classes": write_classification,
+    "mixture-angles": write_classification,
+}
 pytestmark = pytest.mark.parametrize("name", WRITERS)
 
 
