@@ -27,7 +27,7 @@ class Preset(Struct):
 
 
 PRESETS = {
-    "fast": Preset("dinov2-small", 400, 196, int8=True),
+    "fast": Preset("dinov2-small", 300, 196, int8=True),
     "balanced": Preset("dinov2-small", 588, 224),
     "accurate": Preset("dinov2-base", 588, 224),
 }
