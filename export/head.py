@@ -57,12 +57,9 @@ def classification_head(
     values: Array,
     temperature: float,
     unknown: float | None,
-    rivals: Array | None = None,
+    rivals: Array,
 ) -> bytes:
-    """The nearest to `(features - origin) @ whitening` of `rivals` [C, D], which by default are the `centres`.
-
-    Farther than `unknown` from every centre, it is value 0.
-    """
+    """The nearest of `rivals` [C, D] to `(features - origin) @ whitening`. Beyond `unknown` of all `centres`, 0."""
     graph = Graph("head")
     features = graph.input("features", np.float32, ["N", len(origin)])
     x = graph.op("MatMul", graph.op("Sub", features, origin), whitening)
@@ -70,7 +67,7 @@ def classification_head(
     def closeness_to(points: Array) -> str:
         return graph.op("Add", graph.op("MatMul", x, 2 * points.T), -np.square(points).sum(1))  # |x|² - distance²
 
-    closeness = closeness_to(centres if rivals is None else rivals)
+    closeness = closeness_to(rivals)
     labels = graph.best_value(closeness, values)
     chances = graph.op("Softmax", graph.op("Div", closeness, temperature), axis=1)
     score = graph.op("ReduceMax", chances, graph.ints(1), keepdims=0)
