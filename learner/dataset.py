@@ -10,7 +10,14 @@ from cil.runtime.arrays import Pixels
 from cil.runtime.manifest import Task
 
 IGNORE = 65535
-Mask = NDArray[np.uint16]  # [H, W]: 0 is "none of these", i is Dataset.names[i], IGNORE is ignored
+RULED_OUT = 65534  # none of these, not even a class that is partly marked
+Mask = NDArray[np.uint16]  # [H, W]: 0 is "none of these", i is Dataset.names[i], or one of the two values above
+
+
+@dataclass(frozen=True)
+class LabelledObject:
+    label: int
+    box_xyxy: tuple[float, float, float, float]  # in pixels of the upright image
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,8 @@ class Sample:
     load: Callable[[], tuple[Pixels, Mask]]  # upright, one size. For classification the mask is [1, 1]
     size_wh: tuple[int, int]
     labels: tuple[int, ...]  # the labels that occur in it, ascending, without IGNORE
+    objects: tuple[LabelledObject, ...] = ()  # empty where the labels do not tell objects apart
+    partly_marked: tuple[int, ...] = ()  # labels that may also lie where the mask is 0
 
 
 @dataclass(frozen=True)
