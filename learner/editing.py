@@ -12,13 +12,14 @@ from cil.learner.flags import check_range
 from cil.learner.merge_plan import check_mergeable, plan_merge
 from cil.learner.method import Edit, Outcome
 from cil.learner.report import StepReport, check_drops, step_report
-from cil.learner.step import check_export, commit_outcome, named_scores
-from cil.learner.verify import require_runtime
+from cil.learner.resident import Resident
+from cil.learner.step import commit_outcome, named_scores
+from cil.learner.verify import check_export, require_runtime
 from cil.runtime.engines.check import probe_image
 from cil.runtime.errors import CilError, needs_extra
 from cil.runtime.folder import ModelFolder, Snapshot, Writer
 from cil.runtime.manifest import Manifest, StepRecord
-from cil.runtime.progress import progress_bars
+from cil.runtime.progress import Listener, progress_bars
 
 NOT_UNLEARNING = "The class's centres and the undo history are erased. This is not certified unlearning."
 
@@ -27,7 +28,8 @@ NOT_UNLEARNING = "The class's centres and the undo history are erased. This is n
 class Editor:
     folder: ModelFolder
     device: str
-    progress: bool
+    progress: bool | Listener
+    resident: Resident
     seed: int
     max_drop: float | None = None
 
@@ -80,7 +82,7 @@ class Editor:
         previous, device = self.folder.load(), choose_device(self.device)
         with progress_bars(show=self.progress) as progress, device.explaining_full_memory():
             budget = records.tensor_budget(manifest, record)
-            outcome = change(Edit(manifest, previous, device, progress, self.seed, budget))
+            outcome = change(Edit(manifest, previous, device, progress, self.seed, budget, self.resident))
         agreement = check_export(outcome, previous, probe_image(manifest.settings.size)[None])
         old_classes = named_scores(outcome.replay_scores, manifest)
         if self.max_drop is not None:

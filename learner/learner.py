@@ -14,13 +14,14 @@ from cil.learner.editing import Editor
 from cil.learner.flags import FixedFlags, Size, check_choice_of_classes, check_range, check_task, parse_size
 from cil.learner.method import Request, Step, load_method
 from cil.learner.report import StepReport, check_drops, step_report
-from cil.learner.step import check_export, commit_outcome, images_to_check, old_class_scores, score_outcome
-from cil.learner.verify import require_runtime
+from cil.learner.resident import Resident
+from cil.learner.step import commit_outcome, images_to_check, old_class_scores, score_outcome
+from cil.learner.verify import check_export, require_runtime
 from cil.runtime import history
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder, Snapshot
 from cil.runtime.manifest import Manifest
-from cil.runtime.progress import progress_bars
+from cil.runtime.progress import Listener, progress_bars
 
 PathLike = str | os.PathLike[str]
 
@@ -34,16 +35,17 @@ class Learner:
         *,
         device: str = "auto",
         weights: PathLike | None = None,
-        progress: bool = False,
+        progress: bool | Listener = False,
     ) -> None:
         self._folder = ModelFolder(model)
         self._device = device
         self._weights = None if weights is None else Path(weights)
         self._progress = progress
+        self._resident = Resident()
 
     def learn(
         self,
-        folder: PathLike,
+        folder: PathLike | Dataset,
         *,
         background: bool = False,
         classes: Sequence[str] | None = None,
@@ -74,8 +76,10 @@ class Learner:
         chosen = {name: str(value) for name, value in (options or {}).items()}
         # Under torchrun every process trains, and the first alone commits.
         commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-        with progress_bars(show=self._progress and commits) as progress:
-            if background:
+        with progress_bars(show=commits and self._progress) as progress:
+            if isinstance(folder, Dataset):
+                data = folder
+            elif background:
                 data = read_background(Path(folder), progress=progress)
             else:
                 data = read_dataset(Path(folder), classes=classes, progress=progress)
@@ -118,6 +122,7 @@ class Learner:
                     weights=self._weights,
                     checkpoint=self._folder.checkpoint_path,
                     tensor_budget=records.tensor_budget(manifest, record),
+                    resident=self._resident,
                 )
                 outcome = implementation.learn(step)
                 if writer is None:
@@ -126,9 +131,9 @@ class Learner:
                 old_classes, judged_on, remarks = old_class_scores(step, outcome, judge)
                 if max_drop is not None and judged_on:
                     check_drops(old_classes, max_drop, judged_on)
+                validation = score_outcome(step, outcome, data.validation).document() if data.validation else None
                 committed = commit_outcome(writer, manifest, record, outcome)
                 self._folder.checkpoint_path.unlink(missing_ok=True)
-            validation = score_outcome(step, outcome, data.validation).document() if data.validation else None
         return step_report(
             committed,
             started,
@@ -140,16 +145,18 @@ class Learner:
             old_classes=old_classes,
             judged_on=judged_on,
             validation=validation,
-            notes=(*data.warnings, *outcome.notes, *remarks, *self._warnings_about_place(Path(folder))),
+            notes=(*data.warnings, *outcome.notes, *remarks, *self._warnings_about_place(folder)),
         )
 
     def merge(self, other: PathLike, *, seed: int = 0, max_drop: float | None = None) -> StepReport:
         """Take in what the model in `other` has learned."""
-        return Editor(self._folder, self._device, self._progress, seed, max_drop).merge(ModelFolder(other))
+        return Editor(self._folder, self._device, self._progress, self._resident, seed, max_drop).merge(
+            ModelFolder(other)
+        )
 
     def forget(self, name: str, *, seed: int = 0) -> StepReport:
         """Remove a class, and the undo history with it."""
-        return Editor(self._folder, self._device, self._progress, seed).forget(name)
+        return Editor(self._folder, self._device, self._progress, self._resident, seed).forget(name)
 
     def rename(self, old: str, new: str) -> StepReport:
         started, before = time.perf_counter(), self._folder.load()
@@ -169,8 +176,8 @@ class Learner:
     def _current(self) -> Snapshot | None:
         return self._folder.load() if self._folder.exists() else None
 
-    def _warnings_about_place(self, folder: Path) -> list[str]:
-        inside = self._folder.path.resolve().is_relative_to(folder.resolve())
+    def _warnings_about_place(self, folder: PathLike | Dataset) -> list[str]:
+        inside = not isinstance(folder, Dataset) and self._folder.path.resolve().is_relative_to(Path(folder).resolve())
         return [f"The model is inside {folder}. Move it out before you delete that folder."] if inside else []
 
     def _check_data(self, data: Dataset, judge: Dataset | None) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from rich.progress import Progress
 
 from cil.learner.dataset import Dataset
+from cil.learner.resident import Resident
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError, needs_extra
 from cil.runtime.folder import Snapshot
@@ -48,6 +49,7 @@ class Step:
     weights: Path | None = None  # a local folder of pretrained weights
     checkpoint: Path | None = None  # where to keep progress; it is removed after the commit
     tensor_budget: int | None = None  # most bytes in the returned tensors
+    resident: Resident = field(default_factory=Resident)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Edit:
     progress: Progress
     seed: int
     tensor_budget: int | None
+    resident: Resident
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Outcome:
     reference: Callable[[Pixels], Labels]  # the learner's own fp32 answer for a batch at the model's size
     replay_scores: dict[int, tuple[float, float]] = field(default_factory=dict)  # old value: percent before, after
     notes: tuple[str, ...] = ()
+    # Where the backbone is an earlier step's, which checked its graph: the features that `reference` starts from.
+    features: Callable[[Pixels], Array] | None = None
 
 
 class Method(Protocol):

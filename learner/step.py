@@ -9,7 +9,6 @@ from cil.learner.dataset import Dataset
 from cil.learner.method import Outcome, Step
 from cil.learner.readers.listing import some
 from cil.learner.scoring import Scores, score_dataset
-from cil.learner.verify import verify_graphs
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.folder import Snapshot, Writer
@@ -19,13 +18,6 @@ from cil.runtime.names import name_key
 from cil.runtime.store import Store, encode_store
 
 CHECKED_IMAGES = {"segmentation": 1, "classification": 4}  # one image has enough pixels
-
-
-def check_export(outcome: Outcome, previous: Snapshot | None, images: Pixels) -> float:
-    def graph(role: Role) -> bytes:
-        return outcome.objects[role] if previous is None or role in outcome.objects else previous.read(role)
-
-    return verify_graphs(graph("backbone"), graph("head"), outcome.reference, images)
 
 
 def images_to_check(step: Step) -> Pixels:

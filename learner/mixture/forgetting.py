@@ -20,7 +20,7 @@ UPDATES = 300
 
 def forget(edit: Edit, value: int) -> Outcome:
     settings, where = edit.manifest.settings, edit.device.where
-    backbone = Backbone(settings, edit.previous, edit.device)
+    backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
     before = Memory.from_tensors(edit.previous.tensors, where)
     after = replace(before, rows=before.rows[before.rows.value != value])
     if not len(after.rows):

@@ -22,7 +22,7 @@ UPDATES = 600
 
 def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     settings, where = edit.manifest.settings, edit.device.where
-    backbone = Backbone(settings, edit.previous, edit.device)
+    backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
     before, stored = (Memory.from_tensors(model.tensors, where) for model in (edit.previous, other))
     theirs = stored.in_units_of(before)
     kept, taken = _without_repeats(before.rows, theirs.rows, plan)

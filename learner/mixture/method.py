@@ -15,7 +15,7 @@ OPTIONS = {"replay": ("on", "off"), "features": ("blended", "plain")}
 
 def learn(step: Step) -> Outcome:
     _check_options(step)
-    backbone = Backbone(step.manifest.settings, step.previous, step.device, step.weights)
+    backbone = Backbone(step.manifest.settings, step.previous, step.device, step.weights, step.resident)
     run = learn_segmentation if step.data.task == "segmentation" else learn_classification
     with step.device.explaining_full_memory():
         outcome = run(step, backbone, replay=step.options.get("replay") != "off")

@@ -35,17 +35,22 @@ def segmentation_outcome(
     pooling, upsampling = recipe.pooling, recipe.upsampling(settings.size)
     mean, unit, exact = memory.mean.cpu(), memory.unit.cpu(), Head.from_arrays(weights, _CPU)
 
-    def labels_of(image: Tensor) -> Array:
-        features = (backbone.exact(image[None])[0] - mean) / unit
+    def labels_of(image: Tensor, raw: Tensor) -> Array:
+        features = (raw - mean) / unit
         votes = _pooled(exact(features).softmax(-1), features, pooling) * exact.gain * torch.tensor(weights["boost"])
         best = _best_of_each_pixel(votes, whole_patches(image[None].float())[0], upsampling)
         return resize_labels(weights["values"][best.numpy()], settings.size)
 
     def reference(images: Pixels) -> Labels:
-        return np.stack([labels_of(torch.tensor(image)) for image in images])
+        return np.stack(list(map(labels_of, torch.tensor(images), backbone.reference_features(images))))
 
     graph = segmentation_head(weights, mean.numpy(), unit.numpy(), settings.size, pooling, upsampling)
-    return Outcome(stored_tensors(memory, settings, budget), {**backbone.new_objects(), "head": graph}, reference)
+    return Outcome(
+        stored_tensors(memory, settings, budget),
+        {**backbone.new_objects(), "head": graph},
+        reference,
+        features=backbone.checked_features,
+    )
 
 
 def classification_outcome(settings: Settings, backbone: Backbone, memory: Memory, budget: int | None) -> Outcome:
@@ -54,12 +59,12 @@ def classification_outcome(settings: Settings, backbone: Backbone, memory: Memor
     lda = Discriminant.of(Memory.from_tensors(tensors, _CPU), settings)
 
     def reference(images: Pixels) -> Labels:
-        return lda(backbone.exact(torch.tensor(images))).numpy().astype(np.int32)
+        return lda(backbone.reference_features(images)).numpy().astype(np.int32)
 
     arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.rivals, lda.values))
     whitening, origin, centres, rivals, values = arrays
     graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown, rivals)
-    return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference)
+    return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference, features=backbone.checked_features)
 
 
 def stored_tensors(memory: Memory, settings: Settings, budget: int | None) -> dict[str, Array]:
