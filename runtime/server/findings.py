@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cil.runtime.arrays import Array, Labels
+from cil.runtime.cameras.result import FrameResult
 from cil.runtime.predictor import LoadedStep, Prediction
 
 Document = dict[str, Any]
@@ -52,3 +53,8 @@ def found_classes(prediction: Prediction) -> list[Document]:
 def describe_answer(step: LoadedStep, frame: Array, prediction: Prediction) -> Document:
     size = {"width": frame.shape[1], "height": frame.shape[0]}
     return describe_step(step) | size | {"classes": found_classes(prediction)}
+
+
+def describe_result(result: FrameResult) -> Document:
+    moment = {"time": round(result.frame.time, 3), "frame": result.number}
+    return moment | describe_answer(result.step, result.frame.pixels, result.prediction)

@@ -27,9 +27,9 @@ def _metrics(service: Service, step: LoadedStep) -> Iterator[tuple[str, str, str
     yield "replies_total", "counter", "HTTP replies.", replies
     yield "queue", "gauge", "Requests that upload, wait or run.", service.queued
     yield "request_seconds", "histogram", "From an image's request to its answer.", service.timings.samples()
-    if live := service.live:
-        yield "source_connected", "gauge", "Whether frames arrive.", live.feed.connected
-        yield "source_reconnects_total", "counter", "Attempts to reopen the source.", live.feed.reconnects
-        yield "frames_total", "counter", "Frames segmented.", live.timings.count
-        yield "dropped_frames_total", "counter", "Frames passed over for a newer one.", live.feed.dropped
-        yield "frame_seconds", "histogram", "From a frame to its labels.", live.timings.samples()
+    if camera := service.first_camera:
+        yield "source_connected", "gauge", "Whether frames arrive.", camera.feed.connected
+        yield "source_reconnects_total", "counter", "Attempts to reopen the source.", camera.feed.reconnects
+        yield "frames_total", "counter", "Frames segmented.", camera.count
+        yield "dropped_frames_total", "counter", "Frames passed over for a newer one.", camera.feed.dropped
+        yield "frame_seconds", "histogram", "From a frame to its labels.", service.frame_timings.samples()

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from PIL import Image
 
+from cil.runtime.cameras.result import FrameResult
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.overlay import encode_jpeg, palette
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.findings import Document, describe_answer, runs
-from cil.runtime.server.live import Sighting
+from cil.runtime.server.findings import Document, describe_result, runs
 
 MAX_PICTURE_SIDE = 1280
 JPEG_QUALITY = 80
@@ -24,13 +24,12 @@ def legend(step: LoadedStep) -> list[Document]:
 
 
 @lru_cache(maxsize=1)  # all open pages share the work
-def picture(sighting: Sighting) -> Document:
-    pixels, labels = sighting.frame.pixels, sighting.prediction.labels
+def picture(result: FrameResult) -> Document:
+    pixels, labels = result.frame.pixels, result.prediction.labels
     scale = min(1, MAX_PICTURE_SIDE / max(pixels.shape[:2]))
     size_wh = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
     jpeg = encode_jpeg(Image.fromarray(resize_image(pixels, size_wh)), JPEG_QUALITY)
-    document = describe_answer(sighting.step, pixels, sighting.prediction)
-    document |= {"frame": sighting.number, "jpeg": b64encode(jpeg).decode()}
+    document = describe_result(result) | {"jpeg": b64encode(jpeg).decode()}
     if labels.ndim:
         values, _, lengths = runs(resize_labels(labels, size_wh))
         document |= {"values": values.tolist(), "lengths": lengths.tolist()}

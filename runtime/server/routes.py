@@ -10,8 +10,8 @@ from starlette.types import Receive, Scope, Send
 
 from cil import __version__
 from cil.runtime.server import inference, limits, metrics, page
+from cil.runtime.server.audience import Audience
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.live import Audience
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service
 from cil.runtime.server.uploads import predict_upload
@@ -55,12 +55,15 @@ class Routes:
 
     async def live(self, request: Request) -> Response:
         """The page asks again when it has drawn, so a slow browser sees fewer frames and never old ones."""
-        audience, shown = self._service.audience, request.query_params.get("after")
-        if shown == str(audience.number):
-            await audience.wait_past(audience.number, PAGE_WAIT_SECONDS)
-        sighting = audience.newest if shown != str(audience.number) else None
-        step = sighting.step if sighting else self._steps.current
-        picture = await asyncio.wrap_future(self._service.painter.submit(page.picture, sighting)) if sighting else None
+        camera, shown = self._service.first_camera, request.query_params.get("after")
+
+        def has_news() -> bool:
+            return shown != str(camera.newest.number if camera and camera.newest else 0)
+
+        await self._service.audience.wait_until(has_news, PAGE_WAIT_SECONDS)
+        result = camera.newest if camera and has_news() else None
+        step = result.step if result else self._steps.current
+        picture = await asyncio.wrap_future(self._service.painter.submit(page.picture, result)) if result else None
         return json_reply(step, self._service.status(step) | {"legend": page.legend(step), "picture": picture})
 
     async def status(self, request: Request) -> Response:
@@ -68,7 +71,7 @@ class Routes:
         return json_reply(step, self._service.status(step))
 
     async def events(self, request: Request) -> Response:
-        if not self._service.live:
+        if not self._service.cameras:
             raise Refusal(404, "There are no events without a source. Start the server with --source.")
         return _EventStream(self._service.audience)
 
@@ -110,7 +113,7 @@ def _check_model(request: Request) -> None:
 
 class _EventStream(StreamingResponse):
     def __init__(self, audience: Audience) -> None:
-        super().__init__(audience.events(), media_type="text/event-stream")
+        super().__init__(audience.events(None), media_type="text/event-stream")
         self._audience = audience
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -12,6 +12,7 @@ from functools import partial
 
 import uvicorn
 
+from cil.runtime.cameras.camera import DEFAULT_NAME, Camera
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder
 from cil.runtime.predictor import LoadedStep
@@ -49,8 +50,9 @@ def serve(
     frames = None if source is None else parse_source(source)
     if frames and frames.rate:  # a recording's faults are known now, and waiting would not mend them
         region.box(next(frames.open()))
+    cameras = [Camera(DEFAULT_NAME, frames, region)] if frames else []
     with _listen(host, port) as listener:
-        service = Service(Steps(folder, LoadedStep.open(folder, engine, region)), frames)
+        service = Service(Steps(folder, LoadedStep.open(folder, engine, region)), cameras)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         server = _Server(service, token, lambda: on_ready(url, service.steps.current))
         # Uvicorn raises the signal again when it is done, which would make the exit status 143.
@@ -98,8 +100,9 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         jobs: list[Callable[[threading.Event], None]] = [self._service.steps.follow, trim_memory]
-        if live := self._service.live:
-            jobs += [live.feed.read, partial(live.segment, loop=asyncio.get_running_loop())]
+        for camera in self._service.cameras.values():
+            camera.results.subscribe(partial(self._service.audience.receive, loop=asyncio.get_running_loop()))
+            jobs += [camera.feed.read, partial(camera.watch, current_step=lambda: self._service.steps.current)]
         self.threads = [threading.Thread(target=self._supervise, args=[job], daemon=True) for job in jobs]
         for thread in self.threads:
             thread.start()

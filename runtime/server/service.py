@@ -3,19 +3,18 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from cil.runtime.cameras.camera import Camera
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
-from cil.runtime.server.feed import Feed
+from cil.runtime.server.audience import Audience
 from cil.runtime.server.findings import Document, describe_step
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.live import Audience, Live
-from cil.runtime.server.sources import Source
 from cil.runtime.server.steps import Steps
 from cil.runtime.server.timings import Timings
 
@@ -23,14 +22,20 @@ WORKERS = 2  # one decodes or encodes while the other is in the engine
 
 
 class Service:
-    def __init__(self, steps: Steps, source: Source | None) -> None:
+    def __init__(self, steps: Steps, cameras: Sequence[Camera]) -> None:
         self.steps, self.audience = steps, Audience()
-        self.live = Live(Feed(source), steps, self.audience) if source else None
+        self.cameras = {camera.name: camera for camera in cameras}
         self.queued = 0
         self.replies: Counter[int] = Counter()  # by status
-        self.timings = Timings()
+        self.timings, self.frame_timings = Timings(), Timings()
+        for camera in cameras:
+            camera.results.subscribe(lambda result: self.frame_timings.add(result.engine_seconds))
         self.workers = ThreadPoolExecutor(WORKERS)
         self.painter = ThreadPoolExecutor(1)  # of the live page, which must not wait behind the queue
+
+    @property
+    def first_camera(self) -> Camera | None:
+        return next(iter(self.cameras.values()), None)
 
     async def answer(self, request: Request, work: Callable[[LoadedStep, bytes], Response]) -> Response:
         """Run `work` on the request's body, with the step that is current when its turn comes."""
@@ -51,15 +56,15 @@ class Service:
             self.queued -= 1
 
     def status(self, step: LoadedStep) -> Document:
-        settings, live = step.manifest.settings, self.live
-        source = live and {
-            "name": live.feed.source.name,
-            "connected": live.feed.connected,
-            "frames_per_second": round(live.rate, 2),
-            "frames": live.timings.count,
-            "dropped": live.feed.dropped,
+        settings, camera = step.manifest.settings, self.first_camera
+        source = camera and {
+            "name": camera.feed.source.name,
+            "connected": camera.feed.connected,
+            "frames_per_second": round(camera.rate, 2),
+            "frames": camera.count,
+            "dropped": camera.feed.dropped,
         }
-        problems = [self.steps.problem, *((live.feed.problem, live.problem) if live else ())]
+        problems = [self.steps.problem, *(camera.problems if camera else ())]
         return describe_step(step) | {
             "task": settings.task,
             "names": step.names,

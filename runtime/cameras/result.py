@@ -1,0 +1,16 @@
+"""What a camera made of one frame."""
+
+from dataclasses import dataclass
+
+from cil.runtime.predictor import LoadedStep, Prediction
+from cil.runtime.server.feed import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class FrameResult:
+    camera: str
+    number: int  # counts this camera's results, from 1
+    frame: Frame
+    step: LoadedStep
+    prediction: Prediction
+    engine_seconds: float  # from the frame to its labels
