@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -15,27 +16,64 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CIL_CACHE") or user_cache_path("cil")).expanduser()
 
 
+class WholeFile:
+    """A file that is written under a temporary name, and takes the place of `path` only when it is complete.
+
+    As a context manager it commits at the end of the block, and leaves nothing behind if the block fails.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+
+    def __enter__(self) -> "WholeFile":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.commit()
+        finally:
+            self.discard()
+
+    def commit(self) -> None:
+        with blaming(self.path):
+            self.temporary.replace(self.path)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.temporary.unlink()
+
+
+@contextmanager
+def blaming(path: object) -> Iterator[None]:
+    """Name `path` in an OSError. A full disk names no file, and a temporary one would mean nothing to the user."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """After a crash or a power cut, `path` holds its old bytes or all of `data`. An OSError means the old bytes."""
-    temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
-    try:
-        write_through(temporary, path, data)
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+    with WholeFile(path) as file, blaming(path):
+        _write_to_disk(file.temporary, data)
+    sync_folder(path.parent)
 
 
 def write_through(temporary: Path, path: Path, data: bytes) -> None:
     """Put `data` on the disk as `temporary`, then rename that to `path`."""
-    try:
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+    with blaming(path):
+        _write_to_disk(temporary, data)
         temporary.replace(path)
-    except OSError as error:  # a full disk names no file, and the temporary one would mean nothing to the user
-        raise OSError(error.errno, error.strerror, str(path)) from error
     sync_folder(path.parent)
+
+
+def _write_to_disk(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def sync_folder(path: Path) -> None:
