@@ -11,6 +11,6 @@ class FrameResult:
     camera: str
     number: int  # counts this camera's results, from 1
     frame: Frame
-    step: LoadedStep
-    prediction: Prediction
-    engine_seconds: float  # from the frame to its labels
+    step: LoadedStep | None = None  # None, like all that follows, while there is no model
+    prediction: Prediction | None = None
+    engine_seconds: float | None = None  # from the frame to its labels

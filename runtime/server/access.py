@@ -36,8 +36,8 @@ def check_access(method: str, headers: Headers, token: str | None) -> None:
     # A web page can point its own name at 127.0.0.1, and so watch the camera through the user's browser.
     if not token and not is_loopback(re.sub(r":[0-9]*$", "", host).strip("[]")):
         raise Refusal(403, "Without a token, this server answers only as localhost. Use that name, or set CIL_TOKEN.")
-    if method == "POST" and "origin" in headers and headers["origin"].partition("://")[2] != host:
-        raise Refusal(403, "Pages of other sites may not send images here. Send it from a program.")
+    if method not in ("GET", "HEAD") and "origin" in headers and headers["origin"].partition("://")[2] != host:
+        raise Refusal(403, "Pages of other sites may not send anything here. Send it from a program.")
 
 
 def _offered_token(authorization: str) -> bytes:

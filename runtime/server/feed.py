@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from cil.runtime.arrays import Pixels
+from cil.runtime.cameras.subscribers import Subscribers
 from cil.runtime.errors import CilError
 from cil.runtime.server.sources import Source
 
@@ -20,11 +21,13 @@ log = logging.getLogger(__name__)
 class Frame(NamedTuple):
     pixels: Pixels
     time: float  # of its capture, in seconds since 1970
+    clock: float  # the same moment in seconds that never jump, as the date does when a device first finds a time server
 
 
 class Feed:
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.frames: Subscribers[Frame] = Subscribers()
         self.connected = False
         self.problem: str | None = None
         self.dropped = self.reconnects = 0
@@ -76,8 +79,9 @@ class Feed:
                 while self.source.lossless and self._newest and not stop.is_set():
                     self._change.wait(_WAKE_SECONDS)
                 self.dropped += self._newest is not None
-                self._newest = Frame(pixels, time.time())
+                self._newest = frame = Frame(pixels, time.time(), time.monotonic())
                 self._change.notify_all()
+            self.frames.publish(frame)
             due = max(due + 1 / self.source.rate, time.monotonic()) if self.source.rate else 0.0
             if stop.wait(due - time.monotonic()):
                 return

@@ -11,7 +11,9 @@ from cil.runtime.predictor import LoadedStep, Prediction
 Document = dict[str, Any]
 
 
-def describe_step(step: LoadedStep) -> Document:
+def describe_step(step: LoadedStep | None) -> Document:
+    if step is None:
+        return {"model_hash": None, "step": 0, "engine": None}
     return {"model_hash": step.hash, "step": step.number, "engine": step.engine.name}
 
 
@@ -50,9 +52,9 @@ def found_classes(prediction: Prediction) -> list[Document]:
     return sorted(found, key=lambda item: item["area"], reverse=True)
 
 
-def describe_answer(step: LoadedStep, frame: Array, prediction: Prediction) -> Document:
+def describe_answer(step: LoadedStep | None, frame: Array, prediction: Prediction | None) -> Document:
     size = {"width": frame.shape[1], "height": frame.shape[0]}
-    return describe_step(step) | size | {"classes": found_classes(prediction)}
+    return describe_step(step) | size | {"classes": found_classes(prediction) if prediction else []}
 
 
 def describe_result(result: FrameResult) -> Document:

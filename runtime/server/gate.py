@@ -12,14 +12,16 @@ from cil.runtime.errors import CilError
 from cil.runtime.images import ImageTooLarge
 from cil.runtime.server.access import check_access
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.replies import HASH_HEADER, error_reply
+from cil.runtime.server.replies import HASH_HEADER, NO_MODEL, error_reply
 from cil.runtime.server.service import Service
 
 OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")  # a supervisor's probes carry no token
 LINGER_SECONDS = 2.0
 _HEADERS = {
     "cache-control": "no-store",
-    "content-security-policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "content-security-policy": (
+        "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+    ),
     "cross-origin-resource-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
@@ -70,7 +72,8 @@ class _Exchange:
             self._service.replies[message["status"]] += 1
             headers = MutableHeaders(scope=message)
             headers.update(_HEADERS)
-            headers.setdefault(HASH_HEADER, self._service.steps.current.hash)
+            step = self._service.steps.current
+            headers.setdefault(HASH_HEADER, step.hash if step else NO_MODEL)
         elif self._uploading and not message.get("more_body"):
             # Closing on a client that still uploads would show it a reset in place of the refusal.
             await self._send({**message, "more_body": True})

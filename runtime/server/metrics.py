@@ -1,35 +1,79 @@
-"""`GET /metrics`, in Prometheus's text format."""
+"""`GET /metrics`, through prometheus-client."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from prometheus_client import CollectorRegistry, Histogram, disable_created_metrics, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from cil.runtime.cameras.camera import Camera
+from cil.runtime.cameras.result import FrameResult
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.service import Service
+
+if TYPE_CHECKING:
+    from cil.runtime.server.service import Service
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
+BUCKET_SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 
-def exposition(service: Service, step: LoadedStep) -> bytes:
-    lines = []
-    for name, kind, meaning, value in _metrics(service, step):
-        lines += [f"# HELP cil_{name} {meaning}", f"# TYPE cil_{name} {kind}"]
-        samples = value if isinstance(value, Mapping) else {"": value}
-        lines += [f"cil_{name}{suffix} {float(number)}" for suffix, number in samples.items()]
-    return "".join(f"{line}\n" for line in lines).encode()
+class Metrics(Collector):
+    """Durations are noted as they pass. All else is read from the service when somebody asks."""
+
+    def __init__(self, service: "Service") -> None:
+        disable_created_metrics()
+        self._service, self._registry = service, CollectorRegistry()
+        self._registry.register(self)
+        self.request_seconds = self._histogram("cil_request_seconds", "From an image's request to its answer.")
+        if service.cameras:
+            self._frame_seconds = self._histogram("cil_frame_seconds", "From a frame to its labels.")
+        for camera in service.cameras.values():
+            camera.results.subscribe(self._note_frame)
+
+    def exposition(self) -> bytes:
+        return _model_info(self._service.steps.current) + generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _model_metrics(self._service)
+        yield from _request_metrics(self._service)
+        if cameras := list(self._service.cameras.values()):
+            yield from _source_metrics(cameras)
+
+    def _histogram(self, name: str, meaning: str) -> Histogram:
+        return Histogram(name, meaning, buckets=BUCKET_SECONDS, registry=self._registry)
+
+    def _note_frame(self, result: FrameResult) -> None:
+        if result.engine_seconds is not None:
+            self._frame_seconds.observe(result.engine_seconds)
 
 
-def _metrics(service: Service, step: LoadedStep) -> Iterator[tuple[str, str, str, float | Mapping[str, float]]]:
-    steps, replies = service.steps, {f'{{status="{code}"}}': count for code, count in sorted(service.replies.items())}
-    yield "model_info", "gauge", "The step served.", {f'{{hash="{step.hash}",engine="{step.engine.name}"}}': 1}
-    yield "step", "gauge", "Its number.", step.number
-    yield "classes", "gauge", "Its classes.", len(step.manifest.classes)
-    yield "swaps_total", "counter", "Steps taken up without a restart.", steps.swaps
-    yield "refused_steps_total", "counter", "Steps refused as damaged or wrong.", steps.refusals
-    yield "replies_total", "counter", "HTTP replies.", replies
-    yield "queue", "gauge", "Requests that upload, wait or run.", service.queued
-    yield "request_seconds", "histogram", "From an image's request to its answer.", service.timings.samples()
-    if camera := service.first_camera:
-        yield "source_connected", "gauge", "Whether frames arrive.", camera.feed.connected
-        yield "source_reconnects_total", "counter", "Attempts to reopen the source.", camera.feed.reconnects
-        yield "frames_total", "counter", "Frames segmented.", camera.count
-        yield "dropped_frames_total", "counter", "Frames passed over for a newer one.", camera.feed.dropped
-        yield "frame_seconds", "histogram", "From a frame to its labels.", service.frame_timings.samples()
+def _model_info(step: LoadedStep | None) -> bytes:
+    """Written out, because the library sorts labels, and scripts that read this line expect the hash first."""
+    sample = f'cil_model_info{{hash="{step.hash}",engine="{step.engine.name}"}} 1.0\n' if step else ""
+    return f"# HELP cil_model_info The step served.\n# TYPE cil_model_info gauge\n{sample}".encode()
+
+
+def _model_metrics(service: "Service") -> Iterator[Metric]:
+    steps, step = service.steps, service.steps.current
+    yield GaugeMetricFamily("cil_step", "The number of the step served.", step.number if step else 0)
+    yield GaugeMetricFamily("cil_classes", "Its classes.", len(step.manifest.classes) if step else 0)
+    yield CounterMetricFamily("cil_swaps", "Steps taken up without a restart.", steps.swaps)
+    yield CounterMetricFamily("cil_refused_steps", "Steps refused as damaged or wrong.", steps.refusals)
+
+
+def _request_metrics(service: "Service") -> Iterator[Metric]:
+    replies = CounterMetricFamily("cil_replies", "HTTP replies.", labels=["status"])
+    for status, count in sorted(service.replies.items()):
+        replies.add_metric([str(status)], count)
+    yield replies
+    yield GaugeMetricFamily("cil_queue", "Requests that upload, wait or run.", service.queued)
+
+
+def _source_metrics(cameras: list[Camera]) -> Iterator[Metric]:
+    """Of all cameras together."""
+    feeds = [camera.feed for camera in cameras]
+    yield GaugeMetricFamily("cil_source_connected", "Whether frames arrive.", all(feed.connected for feed in feeds))
+    yield CounterMetricFamily("cil_source_reconnects", "Attempts to reopen.", sum(feed.reconnects for feed in feeds))
+    yield CounterMetricFamily("cil_frames", "Frames answered.", sum(camera.count for camera in cameras))
+    yield CounterMetricFamily("cil_dropped_frames", "Frames passed over.", sum(feed.dropped for feed in feeds))

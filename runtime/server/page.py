@@ -15,7 +15,9 @@ MAX_PICTURE_SIDE = 1280
 JPEG_QUALITY = 80
 
 
-def legend(step: LoadedStep) -> list[Document]:
+def legend(step: LoadedStep | None) -> list[Document]:
+    if step is None:
+        return []
     colours = palette(len(step.names))
     return [
         {"value": record.value, "name": record.name, "colour": colours[record.value].tolist()}
@@ -25,12 +27,12 @@ def legend(step: LoadedStep) -> list[Document]:
 
 @lru_cache(maxsize=1)  # all open pages share the work
 def picture(result: FrameResult) -> Document:
-    pixels, labels = result.frame.pixels, result.prediction.labels
+    pixels, prediction = result.frame.pixels, result.prediction
     scale = min(1, MAX_PICTURE_SIDE / max(pixels.shape[:2]))
     size_wh = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
     jpeg = encode_jpeg(Image.fromarray(resize_image(pixels, size_wh)), JPEG_QUALITY)
     document = describe_result(result) | {"jpeg": b64encode(jpeg).decode()}
-    if labels.ndim:
-        values, _, lengths = runs(resize_labels(labels, size_wh))
+    if prediction and prediction.labels.ndim:
+        values, _, lengths = runs(resize_labels(prediction.labels, size_wh))
         document |= {"values": values.tolist(), "lengths": lengths.tolist()}
     return document

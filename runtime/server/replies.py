@@ -8,22 +8,25 @@ from starlette.responses import Response
 from cil.runtime.predictor import LoadedStep
 
 HASH_HEADER = "cil-model-hash"
+NO_MODEL = "none"
 
 
-def reply(step: LoadedStep, body: bytes, media_type: str, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(body, headers={HASH_HEADER: step.hash, **(headers or {})}, media_type=media_type)
+def reply(step: LoadedStep | None, body: bytes, media_type: str, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(
+        body, headers={HASH_HEADER: step.hash if step else NO_MODEL, **(headers or {})}, media_type=media_type
+    )
 
 
 def json_bytes(document: object) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
-def json_reply(step: LoadedStep, document: object) -> Response:
+def json_reply(step: LoadedStep | None, document: object) -> Response:
     return reply(step, json_bytes(document), "application/json")
 
 
-def error_reply(step: LoadedStep, status: int, message: str) -> Response:
-    response = json_reply(step, {"error": message, "model_hash": step.hash})
+def error_reply(step: LoadedStep | None, status: int, message: str) -> Response:
+    response = json_reply(step, {"error": message, "model_hash": step and step.hash})
     response.status_code = status
     if status == 401:  # a browser then asks for the token, as a password
         response.headers["www-authenticate"] = 'Basic realm="cil: any name, and the token as password", charset="UTF-8"'

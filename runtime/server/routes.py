@@ -1,11 +1,13 @@
 """The server's paths."""
 
 import asyncio
+from collections.abc import Sequence
 from importlib import resources
+from pathlib import PurePath
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route, Router
+from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from cil import __version__
@@ -14,25 +16,33 @@ from cil.runtime.server.audience import Audience
 from cil.runtime.server.limits import Refusal
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service
+from cil.runtime.server.status import describe_status
 from cil.runtime.server.uploads import predict_upload
 
 PAGE_WAIT_SECONDS = 0.5
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/live.css": ("live.css", "text/css"),
-    "/live.js": ("live.js", "text/javascript"),
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".png": "image/png",
 }
 
 
 class Routes:
     def __init__(self, service: Service) -> None:
         self._service, self._steps = service, service.steps
-        static = resources.files("cil.runtime.server") / "static"
-        self._files = {path: ((static / name).read_bytes(), kind) for path, (name, kind) in _FILES.items()}
+        self._files = {
+            f"/{file.name}": (file.read_bytes(), kind)
+            for file in (resources.files("cil.runtime.server") / "static").iterdir()
+            if (kind := _MEDIA_TYPES.get(PurePath(file.name).suffix))
+        }
+        self._files["/"] = self._files.pop("/index.html")
 
-    def router(self) -> Router:
+    def router(self, extra: Sequence[BaseRoute]) -> Router:
         routes = [
-            *(Route(path, self.file) for path in _FILES),
+            *extra,
+            *(Route(path, self.file) for path in self._files),
             Route("/live.json", self.live),
             Route("/status", self.status),
             Route("/events", self.events),
@@ -55,7 +65,7 @@ class Routes:
 
     async def live(self, request: Request) -> Response:
         """The page asks again when it has drawn, so a slow browser sees fewer frames and never old ones."""
-        camera, shown = self._service.first_camera, request.query_params.get("after")
+        camera, shown = self._service.camera(request), request.query_params.get("after")
 
         def has_news() -> bool:
             return shown != str(camera.newest.number if camera and camera.newest else 0)
@@ -64,20 +74,20 @@ class Routes:
         result = camera.newest if camera and has_news() else None
         step = result.step if result else self._steps.current
         picture = await asyncio.wrap_future(self._service.painter.submit(page.picture, result)) if result else None
-        return json_reply(step, self._service.status(step) | {"legend": page.legend(step), "picture": picture})
+        status = describe_status(self._service, step, camera)
+        return json_reply(step, status | {"legend": page.legend(step), "picture": picture})
 
     async def status(self, request: Request) -> Response:
         step = self._steps.current
-        return json_reply(step, self._service.status(step))
+        return json_reply(step, describe_status(self._service, step, self._service.camera(request)))
 
     async def events(self, request: Request) -> Response:
-        if not self._service.cameras:
+        if not self._service.camera(request):
             raise Refusal(404, "There are no events without a source. Start the server with --source.")
-        return _EventStream(self._service.audience)
+        return _EventStream(self._service.audience, request.query_params.get("camera"))
 
     async def metrics(self, request: Request) -> Response:
-        step = self._steps.current
-        return reply(step, metrics.exposition(self._service, step), metrics.MEDIA_TYPE)
+        return reply(self._steps.current, self._service.metrics.exposition(), metrics.MEDIA_TYPE)
 
     async def predict(self, request: Request) -> Response:
         content_type, form = request.headers.get("content-type", ""), request.query_params.get("format", "json")
@@ -91,13 +101,13 @@ class Routes:
         return json_reply(self._steps.current, {"live": True})
 
     async def ready(self, request: Request) -> Response:
-        """Nothing is answered before a step is loaded and has run, and from then on there always is one."""
+        """Ready once a step is loaded and has run. From then on there always is one."""
         _check_model(request)
-        return json_reply(self._steps.current, {"name": inference.MODEL_NAME, "ready": True})
+        return json_reply(self._steps.require(), {"name": inference.MODEL_NAME, "ready": True})
 
     async def model_metadata(self, request: Request) -> Response:
         _check_model(request)
-        step = self._steps.current
+        step = self._steps.require()
         return json_reply(step, inference.model_metadata(step))
 
     async def infer(self, request: Request) -> Response:
@@ -112,8 +122,9 @@ def _check_model(request: Request) -> None:
 
 
 class _EventStream(StreamingResponse):
-    def __init__(self, audience: Audience) -> None:
-        super().__init__(audience.events(None), media_type="text/event-stream")
+    def __init__(self, audience: Audience, camera: str | None) -> None:
+        unbuffered = {"x-accel-buffering": "no"}  # nginx would hold the events back
+        super().__init__(audience.events(camera), headers=unbuffered, media_type="text/event-stream")
         self._audience = audience
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -7,10 +7,12 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import uvicorn
+from starlette.routing import BaseRoute
 
 from cil.runtime.cameras.camera import DEFAULT_NAME, Camera
 from cil.runtime.errors import CilError
@@ -30,6 +32,9 @@ from cil.runtime.server.steps import Steps
 GRACE_SECONDS = 10  # for the requests in hand
 JOIN_SECONDS = 2.0
 
+# Entered before the server answers, and left after it has stopped. It gives further routes.
+Extension = Callable[[Service], AbstractContextManager[Sequence[BaseRoute]]]
+
 
 def serve(
     folder: ModelFolder,
@@ -40,9 +45,14 @@ def serve(
     token: str | None,
     engine: str,
     region: Region,
-    on_ready: Callable[[str, LoadedStep], None],
+    on_ready: Callable[[str, LoadedStep | None], None],
+    extension: Extension = lambda _: nullcontext(()),
+    needs_model: bool = True,
 ) -> None:
-    """Runs until SIGTERM or SIGINT. `on_ready` gets the server's URL."""
+    """Runs until SIGTERM or SIGINT. `on_ready` gets the server's URL.
+
+    Without `needs_model`, a folder that holds no model is served too, and its first step is taken up when it lands.
+    """
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     share_one_heap()
@@ -52,13 +62,14 @@ def serve(
         region.box(next(frames.open()))
     cameras = [Camera(DEFAULT_NAME, frames, region)] if frames else []
     with _listen(host, port) as listener:
-        service = Service(Steps(folder, LoadedStep.open(folder, engine, region)), cameras)
+        service = Service(Steps(folder, engine, region, needs_model=needs_model), cameras)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        server = _Server(service, token, lambda: on_ready(url, service.steps.current))
-        # Uvicorn raises the signal again when it is done, which would make the exit status 143.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, server.handle_exit)
-        server.run([listener])
+        with extension(service) as routes:
+            server = _Server(service, routes, token, lambda: on_ready(url, service.steps.current))
+            # Uvicorn raises the signal again when it is done, which would make the exit status 143.
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, server.handle_exit)
+            server.run([listener])
     if server.failure:
         raise server.failure
     if any(thread.is_alive() for thread in server.threads):
@@ -78,9 +89,11 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, token: str | None, on_ready: Callable[[], None]) -> None:
+    def __init__(
+        self, service: Service, routes: Sequence[BaseRoute], token: str | None, on_ready: Callable[[], None]
+    ) -> None:
         config = uvicorn.Config(
-            Gate(Routes(service).router(), service, token),
+            Gate(Routes(service).router(routes), service, token),
             http=limited_protocol(service),
             ws="none",
             lifespan="off",

@@ -13,10 +13,10 @@ from cil.runtime.cameras.camera import Camera
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
 from cil.runtime.server.audience import Audience
-from cil.runtime.server.findings import Document, describe_step
+from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
+from cil.runtime.server.metrics import Metrics
 from cil.runtime.server.steps import Steps
-from cil.runtime.server.timings import Timings
 
 WORKERS = 2  # one decodes or encodes while the other is in the engine
 
@@ -25,17 +25,27 @@ class Service:
     def __init__(self, steps: Steps, cameras: Sequence[Camera]) -> None:
         self.steps, self.audience = steps, Audience()
         self.cameras = {camera.name: camera for camera in cameras}
+        self.status_extras: list[Callable[[], Document]] = []  # each adds keys to the status
         self.queued = 0
         self.replies: Counter[int] = Counter()  # by status
-        self.timings, self.frame_timings = Timings(), Timings()
-        for camera in cameras:
-            camera.results.subscribe(lambda result: self.frame_timings.add(result.engine_seconds))
+        self.metrics = Metrics(self)
         self.workers = ThreadPoolExecutor(WORKERS)
         self.painter = ThreadPoolExecutor(1)  # of the live page, which must not wait behind the queue
 
-    @property
-    def first_camera(self) -> Camera | None:
-        return next(iter(self.cameras.values()), None)
+    def camera(self, request: Request) -> Camera | None:
+        """The one that `?camera=NAME` asks for, or else the first, if there is any."""
+        if (name := request.query_params.get("camera")) is None:
+            return next(iter(self.cameras.values()), None)
+        if name not in self.cameras:
+            raise Refusal(404, f"There is no camera {name[:40]!r}. /status lists them.")
+        return self.cameras[name]
+
+    async def body(self, request: Request) -> bytes:
+        limits.check_body_size(int(request.headers.get("content-length", 0)))
+        try:
+            return await asyncio.wait_for(_read_body(request), limits.PATIENCE_SECONDS)
+        except (asyncio.TimeoutError, ClientDisconnect) as error:
+            raise Refusal(408, f"The whole body must arrive within {limits.PATIENCE_SECONDS} s.") from error
 
     async def answer(self, request: Request, work: Callable[[LoadedStep, bytes], Response]) -> Response:
         """Run `work` on the request's body, with the step that is current when its turn comes."""
@@ -45,32 +55,12 @@ class Service:
         self.queued += 1
         try:
             start = time.perf_counter()
-            try:
-                body = await asyncio.wait_for(_read_body(request), limits.PATIENCE_SECONDS)
-            except (asyncio.TimeoutError, ClientDisconnect) as error:
-                raise Refusal(408, f"The whole body must arrive within {limits.PATIENCE_SECONDS} s.") from error
-            response = await asyncio.wrap_future(self.workers.submit(lambda: work(self.steps.current, body)))
-            self.timings.add(time.perf_counter() - start)
+            body = await self.body(request)
+            response = await asyncio.wrap_future(self.workers.submit(lambda: work(self.steps.require(), body)))
+            self.metrics.request_seconds.observe(time.perf_counter() - start)
             return response
         finally:
             self.queued -= 1
-
-    def status(self, step: LoadedStep) -> Document:
-        settings, camera = step.manifest.settings, self.first_camera
-        source = camera and {
-            "name": camera.feed.source.name,
-            "connected": camera.feed.connected,
-            "frames_per_second": round(camera.rate, 2),
-            "frames": camera.count,
-            "dropped": camera.feed.dropped,
-        }
-        problems = [self.steps.problem, *(camera.problems if camera else ())]
-        return describe_step(step) | {
-            "task": settings.task,
-            "names": step.names,
-            "source": source,
-            "problems": [problem for problem in problems if problem],
-        }
 
 
 async def _read_body(request: Request) -> bytes:

@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 
-from cil.runtime.engines.choice import next_engine
+from cil.runtime.engines.choice import next_engine, open_engine
 from cil.runtime.engines.engine import with_newest_step
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.folder import ModelFolder, Snapshot
 from cil.runtime.predictor import LoadedStep
+from cil.runtime.region import Region
+from cil.runtime.server.limits import Refusal
 
 POLL_SECONDS = 0.1
 RETRY_DAMAGED_SECONDS = 1.0  # a copy in progress may bring the store before its objects
@@ -20,11 +22,18 @@ log = logging.getLogger(__name__)
 class Steps:
     """Read `current` once for each answer: it may be replaced at any moment."""
 
-    def __init__(self, folder: ModelFolder, first: LoadedStep) -> None:
-        first.engine.rehearse()
-        self._folder, self.current = folder, first
+    def __init__(self, folder: ModelFolder, engine: str, region: Region, *, needs_model: bool = True) -> None:
+        self.folder, self._engine, self._region = folder, engine, region
+        self.current: LoadedStep | None = None  # None only until the first step
         self.problem: str | None = None  # why the folder's step is not the one served
         self.swaps = self.refusals = 0
+        if needs_model or folder.exists() or folder.has_lost_its_store():
+            self.current = with_newest_step(folder, self._load)
+
+    def require(self) -> LoadedStep:
+        if (step := self.current) is None:
+            raise Refusal(503, "There is no model yet. Teach a first class on the live page, or with cil learn.")
+        return step
 
     def follow(self, stop: threading.Event) -> None:
         seen, retry_at = None, 0.0
@@ -33,7 +42,8 @@ class Steps:
                 continue
             seen = stamp
             try:
-                with_newest_step(self._folder, self._swap)
+                if self.current or self.folder.exists():
+                    with_newest_step(self.folder, self._swap)
                 self.problem = None
             except (CilError, OSError) as error:
                 delay = RETRY_DAMAGED_SECONDS if isinstance(error, DamagedModel) else RETRY_OTHER_SECONDS
@@ -42,24 +52,29 @@ class Steps:
 
     def _stamp(self) -> tuple[int, ...]:
         try:
-            status = self._folder.store_path.stat()
+            status = self.folder.store_path.stat()
         except OSError:
             return ()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
+    def _load(self, snapshot: Snapshot) -> LoadedStep:
+        engine = next_engine(self.current.engine, snapshot) if self.current else open_engine(snapshot, self._engine)
+        step = LoadedStep(engine, self._region)
+        engine.rehearse()
+        return step
+
     def _swap(self, snapshot: Snapshot) -> None:
-        if snapshot.hash == self.current.hash:
+        if self.current and snapshot.hash == self.current.hash:
             return
-        step = LoadedStep(next_engine(self.current.engine, snapshot), self.current.region)
-        step.engine.rehearse()
+        step = self._load(snapshot)
         self.swaps += 1
         self.current = step
         log.info("Serving step %d (%.12s) on %s.", step.number, step.hash, step.engine.name)
 
-    def _refuse(self, problem: str) -> None:
+    def _refuse(self, cause: str) -> None:
+        serving = f"Still serving step {self.current.number}" if self.current else "Still without a model"
+        problem = f"{serving}, because the model's new step is refused. {cause}"
         if problem != self.problem:
             self.refusals += 1
             self.problem = problem
-            log.warning(
-                "Still serving step %d, because the model's new step is refused. %s", self.current.number, problem
-            )
+            log.warning("%s", problem)

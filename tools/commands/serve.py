@@ -36,13 +36,12 @@ def serve(
     from cil.runtime.server import run
     from cil.runtime.server.findings import describe_step
 
-    def announce(url: str, step: "LoadedStep") -> None:
+    def announce(url: str, step: "LoadedStep | None") -> None:
         if as_json:
             print_json({"url": url, **describe_step(step)})
         else:
-            output.print(
-                f"Serving step {step.number} ({step.hash[:12]}) on {step.engine.name} at {url}", soft_wrap=True
-            )
+            served = f"step {step.number} ({step.hash[:12]}) on {step.engine.name}" if step else "without a model"
+            output.print(f"Serving {served} at {url}", soft_wrap=True)
         sys.stdout.flush()
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")

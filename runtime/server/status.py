@@ -1,0 +1,45 @@
+"""`GET /status`: the step that is served, and how each camera fares."""
+
+from cil.runtime.cameras.camera import Camera
+from cil.runtime.predictor import LoadedStep
+from cil.runtime.server.findings import Document, describe_step
+from cil.runtime.server.service import Service
+
+
+def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | None) -> Document:
+    cameras = list(service.cameras.values())
+    problems = [service.steps.problem] if service.steps.problem else []
+    for camera in cameras:
+        problems += [f"{camera.name}: {problem}" if len(cameras) > 1 else problem for problem in camera.problems]
+    document = describe_step(step) | {
+        "task": step and step.manifest.settings.task,
+        "names": step.names if step else [],
+        "source": chosen and {"name": chosen.feed.source.name, **_describe_flow(chosen)},
+        "cameras": [_describe_camera(camera) for camera in cameras],
+        "problems": problems,
+    }
+    for extra in service.status_extras:
+        document |= extra()
+    return document
+
+
+def _describe_flow(camera: Camera) -> Document:
+    return {
+        "connected": camera.feed.connected,
+        "stale": camera.stale,
+        "frames_per_second": round(camera.rate, 2),
+        "frames": camera.count,
+        "dropped": camera.feed.dropped,
+    }
+
+
+def _describe_camera(camera: Camera) -> Document:
+    age = camera.age
+    return {
+        "name": camera.name,
+        "source": camera.feed.source.name,
+        **_describe_flow(camera),
+        "age": None if age is None else round(age, 2),
+        "problems": camera.problems,
+        "roi": camera.region.roi_xywh,
+    }
