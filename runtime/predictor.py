@@ -1,7 +1,9 @@
 """`cil.Predictor`: answers from a committed step, without torch."""
 
+import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ from cil.runtime.engines.engine import Engine, with_newest_step
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder
 from cil.runtime.images import read_image, to_rgb
+from cil.runtime.manifest import ClassRecord
+from cil.runtime.objects.found import FoundObject
 from cil.runtime.region import Region, RoiLike, TileLike
 
 ImageLike = str | os.PathLike[str] | Pixels | Image.Image
@@ -24,6 +28,15 @@ class Prediction:
     names: tuple[str, ...]  # item i names value i
     score: float | None  # classification only: the confidence, from 0 to 1
     model_hash: str  # SHA-256 of the store that answered
+    classes: tuple[ClassRecord, ...] = ()
+    area_scale: float = 1.0  # the image's pixels for each of the model's
+
+    @cached_property
+    def objects(self) -> tuple[FoundObject, ...]:
+        """Largest first. A classifier has none."""
+        from cil.runtime.objects.finding import find_objects  # SciPy is slow to import, and masks alone do not need it
+
+        return find_objects(self)
 
 
 class LoadedStep:
@@ -42,7 +55,8 @@ class LoadedStep:
 
     def predict(self, frame: Pixels) -> Prediction:
         labels, score = self.region.answer(frame, self.engine.run)
-        return Prediction(labels, self.names, score, self.hash)
+        area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
+        return Prediction(labels, self.names, score, self.hash, classes=self.manifest.classes, area_scale=area_scale)
 
 
 class Predictor:

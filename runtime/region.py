@@ -52,6 +52,12 @@ class Region:
             )
         return x, y, across, down
 
+    def view_wh(self, frame: Pixels) -> tuple[int, int]:
+        """The size of what the model sees at a time."""
+        _, _, across, down = self.box(frame)
+        tile_width, tile_height = self.tile_wh or (across, down)
+        return min(across, tile_width), min(down, tile_height)
+
     def answer(self, frame: Pixels, run: Callable[[Pixels], Answer]) -> Answer:
         """Labels at the frame's size. Outside the region of interest they are 0."""
         (height, width), (x, y, across, down) = frame.shape[:2], self.box(frame)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.cameras.result import FrameResult
+from cil.runtime.objects.found import FoundObject
 from cil.runtime.predictor import LoadedStep, Prediction
 
 Document = dict[str, Any]
@@ -52,9 +53,25 @@ def found_classes(prediction: Prediction) -> list[Document]:
     return sorted(found, key=lambda item: item["area"], reverse=True)
 
 
+def describe_object(found: FoundObject) -> Document:
+    return {
+        "id": found.id,
+        "class": found.name,
+        "value": found.value,
+        "score": round(found.score, 4),
+        "box": found.box,
+        "area": found.area,
+        "outline": found.outline.tolist(),
+    }
+
+
 def describe_answer(step: LoadedStep | None, frame: Array, prediction: Prediction | None) -> Document:
-    size = {"width": frame.shape[1], "height": frame.shape[0]}
-    return describe_step(step) | size | {"classes": found_classes(prediction) if prediction else []}
+    return describe_step(step) | {
+        "width": frame.shape[1],
+        "height": frame.shape[0],
+        "classes": found_classes(prediction) if prediction else [],
+        "objects": [describe_object(found) for found in prediction.objects] if prediction else [],
+    }
 
 
 def describe_result(result: FrameResult) -> Document:

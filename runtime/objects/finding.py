@@ -1,0 +1,20 @@
+"""From a prediction to its objects."""
+
+from typing import TYPE_CHECKING
+
+from cil.runtime.objects.found import FoundObject
+from cil.runtime.objects.regions import connected_regions
+
+if TYPE_CHECKING:
+    from cil.runtime.predictor import Prediction
+
+MIN_REGION = 16  # pixels at the model's size; a smaller region is a speck, and no object
+
+
+def find_objects(prediction: "Prediction") -> tuple[FoundObject, ...]:
+    """Largest first."""
+    if not prediction.labels.ndim:
+        return ()
+    names = {record.value: record.name for record in prediction.classes}
+    found = connected_regions(prediction.labels, names, None, MIN_REGION * prediction.area_scale)
+    return tuple(sorted(found, key=lambda item: item.area, reverse=True))
