@@ -18,6 +18,7 @@ Mask = NDArray[np.uint16]  # [H, W]: 0 is "none of these", i is Dataset.names[i]
 class LabelledObject:
     label: int
     box_xyxy: tuple[float, float, float, float]  # in pixels of the upright image
+    outlined: bool = True  # False where the labels give its box alone
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Dataset:
     digest: str  # 32 hex digits over pixels, masks and class names, in any order
     warnings: tuple[str, ...] = ()
     validation: "Dataset | None" = None  # a validation or test split: scored, never learned
+    boxed: tuple[int, ...] = ()  # labels without any outline: all their pixels are filled boxes
 
     def images_with(self, label: int) -> int:
         return sum(label in sample.labels for sample in self.samples)

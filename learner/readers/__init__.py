@@ -11,8 +11,9 @@ import numpy as np
 from rich.progress import Progress
 
 from cil.learner.dataset import Dataset
-from cil.learner.readers import class_folders, class_table, coco, labelme, masks, voc, yolo
-from cil.learner.readers.assemble import assemble, build, check
+from cil.learner.readers import class_folders, class_table, coco, labelme, masks, voc, voc_xml, yolo
+from cil.learner.readers.assemble import assemble, build
+from cil.learner.readers.checking import check
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
 from cil.learner.readers.tree import Tree
 from cil.learner.readers.unread import why_no_labels
@@ -46,7 +47,7 @@ def read_background(path: Path, *, progress: Progress | None = None) -> Dataset:
     """Images that show none of the classes. Labels are not needed; any that are there must be empty."""
     tree = _open(path)
     listing = _segmentation(tree)
-    if listing is None:
+    if listing is None or listing.task == "classification":
         _require_images(tree)
         legend = NameList([BACKGROUND])
         listing = Listing("images", "segmentation", [Entry(file, file, _blank, legend) for file in tree.images])
@@ -76,7 +77,8 @@ def _segmentation(tree: Tree) -> Listing | None:
         )
     if listings and not listings[0].entries:
         _require_images(tree)
-    return listings[0] if listings else None
+    # Box files often lie beside the masks or outlines of the same objects, which say more.
+    return listings[0] if listings else voc_xml.read(tree)
 
 
 def _require_images(tree: Tree) -> None:

@@ -1,44 +1,20 @@
-"""From a reader's listing to a Dataset: splits, class names, the digest, and the one report of all problems."""
+"""From a reader's listing to a Dataset: splits, the choice of classes, samples and the digest."""
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from rich.progress import Progress
 
-from cil.learner.dataset import IGNORE, Dataset, Sample
+from cil.learner.dataset import IGNORE, Dataset, LabelledObject, Sample
+from cil.learner.readers.checking import Checked, check
 from cil.learner.readers.layout import Split
-from cil.learner.readers.listing import Legend, Listing, check_class_count, some
-from cil.learner.readers.scan import Scanned, load, scan
-from cil.runtime.errors import CilError, raise_together
-from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
-
-
-@dataclass(frozen=True)
-class Checked:
-    """Entries without problems, and what their codes mean."""
-
-    listing: Listing
-    items: Sequence[Scanned]
-    meanings: Mapping[Legend, Mapping[int, str]]
-
-    @property
-    def reserved(self) -> Collection[str]:
-        return (BACKGROUND, IGNORED) if self.listing.task == "segmentation" else ()
-
-    def of_split(self, split: Split | None) -> "Checked":
-        return replace(self, items=[item for item in self.items if item.entry.split == split])
-
-    def declared(self) -> list[str]:
-        names = (_spelling(name, self.listing) for legend in self.meanings for name in legend.declared())
-        return [name for name in dict.fromkeys(names) if name not in self.reserved]
-
-    def drawn(self) -> list[str]:
-        found = {self.meanings[item.entry.legend][region.code] for item in self.items for region in item.regions}
-        found.difference_update(self.reserved)
-        return [name for name in dict.fromkeys([*self.declared(), *sorted(found)]) if name in found]
+from cil.learner.readers.listing import Legend, Listing, some
+from cil.learner.readers.scan import Scanned, load
+from cil.runtime.errors import CilError
+from cil.runtime.names import BACKGROUND, IGNORED, name_key
 
 
 def assemble(
@@ -69,58 +45,6 @@ def assemble(
         else:
             listing.warnings.append(f"The {held_out} split shows none of these classes, so it is not scored.")
     return replace(data, warnings=tuple(dict.fromkeys(listing.warnings)))
-
-
-def check(where: str, listing: Listing, splits: Collection[Split], progress: Progress | None) -> Checked:
-    """Read every file of these splits, and raise all their problems together."""
-    entries = [entry for entry in listing.entries if entry.split in splits or entry.legend.needs_every_split]
-    items, _ = scan([entry for entry in entries if entry.split not in splits], listing.task, None)
-    used, problems = scan([entry for entry in entries if entry.split in splits], listing.task, progress)
-    problems = [text for split, text in listing.problems if split is None or split in splits] + problems
-    codes: dict[Legend, set[int]] = {entry.legend: set() for entry in sorted(entries, key=lambda e: e.split)}
-    for item in (*items, *used):
-        codes[item.entry.legend].update(region.code for region in item.regions)
-    meanings: dict[Legend, dict[int, str]] = {}
-    for legend, found in codes.items():
-        named = legend.names(found, listing.warnings)
-        meanings[legend] = {code: _spelling(name, listing) for code, name in named.items()}
-    notes = defaultdict(list)
-    for item in used:
-        entry = item.entry
-        if nameless := [region.code for region in item.regions if region.code not in meanings[entry.legend]]:
-            problems.append(f"{entry.label} {entry.legend.explain(nameless)}")
-        for note in item.notes:
-            notes[note].append(entry.label)
-    problems += _name_problems(where, {name for names in meanings.values() for name in names.values()})
-    raise_together(where, list(dict.fromkeys(problems)))
-    if not used:
-        raise CilError(f"{where} has no labelled images. Export the images together with their labels.")
-    listing.warnings += [f"{note}: {some(dict.fromkeys(files), 2)}." for note, files in notes.items()]
-    return Checked(listing, used, meanings)
-
-
-def _spelling(name: str, listing: Listing) -> str:
-    name = canonical(name) if listing.task == "segmentation" else name
-    try:
-        return clean_name(name)
-    except CilError:
-        return name  # a problem only if the class is drawn
-
-
-def _name_problems(where: str, names: Collection[str]) -> list[str]:
-    check_class_count(where, len(set(names) - {BACKGROUND, IGNORED}))
-    problems, spellings = [], defaultdict(list)
-    for name in sorted(names):
-        try:
-            spellings[name_key(clean_name(name))].append(repr(name))
-        except CilError as error:
-            problems.append(f"{where}: {error}")
-    return problems + [
-        f"{where} has class names that differ only by case: {' and '.join(same)}. "
-        "Spell them alike if they are one class, and otherwise rename one."
-        for same in spellings.values()
-        if len(same) > 1
-    ]
 
 
 def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None) -> list[str]:
@@ -165,11 +89,8 @@ def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
     task = part.listing.task
     label_of = {name: label for label, name in enumerate(classes, 1)}
     keys = {0: "", IGNORE: "\n", **{label: name_key(name) for name, label in label_of.items()}}
-    if task == "segmentation":
-        label_of[IGNORED] = IGNORE
-    tables = {
-        legend: {code: label_of.get(name, 0) for code, name in names.items()} for legend, names in part.meanings.items()
-    }
+    outlined = _outlined_classes(part)
+    tables = {legend: _label_table(part, legend, label_of, outlined) for legend in part.meanings}
     pixels: Counter[int] = Counter()
     samples: list[tuple[bytes, Sample]] = []
     image_bytes = 0
@@ -185,11 +106,19 @@ def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
         image_bytes += item.image_bytes
         shapes = sorted((keys[label], total % 2**64) for label, total in fingerprints.items())
         content = hashlib.sha256(item.image_hash + ascii(shapes).encode()).digest()
-        labels = tuple(sorted(fingerprints.keys() - {IGNORE}))
-        samples.append((content, Sample(str(item.entry.image), partial(load, item, task, table), item.size_wh, labels)))
+        sample = Sample(
+            name=str(item.entry.image),
+            load=partial(load, item, task, table),
+            size_wh=item.size_wh,
+            labels=tuple(sorted(fingerprints.keys() - {IGNORE})),
+            objects=_objects(item, part.meanings[item.entry.legend], label_of),
+        )
+        samples.append((content, sample))
     if pixels.keys() == {IGNORE}:
         raise CilError(f"{where} has only ignored pixels. Label the objects, and give the rest the value 0.")
     samples.sort(key=lambda pair: pair[0])
+    boxed = tuple(label for name, label in label_of.items() if name not in outlined)
+    part.listing.warnings += _ignored_boxes((sample for _, sample in samples), boxed)
     return Dataset(
         where=where,
         format=part.listing.format,
@@ -199,4 +128,39 @@ def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
         pixel_counts=tuple(pixels[label] for label in range(len(classes) + 1)),
         image_bytes=image_bytes,
         digest=hashlib.sha256(task.encode() + b"".join(content for content, _ in samples)).hexdigest()[:32],
+        boxed=boxed,
     )
+
+
+def _outlined_classes(part: Checked) -> set[str]:
+    codes = {(item.entry.legend, region.code) for item in part.items for region in item.regions}
+    names = {part.meanings[legend][code] for legend, code in codes if not legend.is_box(code)}
+    return names.difference(part.reserved)
+
+
+def _label_table(
+    part: Checked, legend: Legend, label_of: Mapping[str, int], outlined: Collection[str]
+) -> dict[int, int]:
+    """A box stands in for an outline only where its class has none. Beside outlines it would blur what they teach."""
+    table = {}
+    for code, name in part.meanings[legend].items():
+        asks_to_be_ignored = name == IGNORED and name in part.reserved
+        box_among_outlines = legend.is_box(code) and name in outlined
+        table[code] = IGNORE if asks_to_be_ignored or box_among_outlines else label_of.get(name, 0)
+    return table
+
+
+def _objects(item: Scanned, names: Mapping[int, str], label_of: Mapping[str, int]) -> tuple[LabelledObject, ...]:
+    """In an order that the label file's own does not change."""
+    found = ((label_of.get(names[code], 0), box, not item.entry.legend.is_box(code)) for code, box in item.objects)
+    return tuple(LabelledObject(label, box, outlined) for label, box, outlined in sorted(found) if label)
+
+
+def _ignored_boxes(samples: Iterable[Sample], boxed: Collection[int]) -> list[str]:
+    files = [
+        sample.name
+        for sample in samples
+        if any(not found.outlined and found.label not in boxed for found in sample.objects)
+    ]
+    cause = "Some objects of an outlined class have a box and no outline, and the pixels in those boxes are ignored"
+    return [f"{cause}: {some(sorted(files), 2)}."] if files else []

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from cil.learner.readers.layout import Split, read_folder_name, role_of, shared_depth, words
-from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count, some
-from cil.learner.readers.tree import File, Tree, fold
+from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count, some
+from cil.learner.readers.tree import Tree, fold
 from cil.learner.readers.unread import other_export
 from cil.runtime.errors import CilError
 
@@ -63,7 +63,7 @@ def _are_not_classes(names: set[str], wrappers: tuple[str, ...]) -> bool:
     return all(meaning.role == "images" for meaning in meanings) or "jpegimages" in map(fold, names)
 
 
-def classified(format_name: str, where: object, images: Iterable[tuple[File, str, Split]]) -> Listing:
+def classified(format_name: str, where: object, images: Iterable[tuple[Readable, str, Split]]) -> Listing:
     """The listing of images that each have a class name and a split."""
     labelled = list(images)
     names = sorted({name for _, name, _ in labelled}, key=lambda name: (fold(name), name))

@@ -7,7 +7,6 @@ from cil.learner.readers.class_folders import classified
 from cil.learner.readers.layout import SPLITS, Split, place_of, split_in_name, split_of
 from cil.learner.readers.listing import Listing
 from cil.learner.readers.locate import Locator
-from cil.learner.readers.shapes import boxes_only
 from cil.learner.readers.tables import Row, read_rows
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
@@ -67,7 +66,7 @@ def _find_table(file: File, locator: Locator, *, needs_title: bool) -> _Table | 
         path_at, label_at = row.column(_PATH_TITLES), row.column(_LABEL_TITLES)
         if path_at >= 0 and label_at >= 0 and _names_images(rows[index + 1 :], path_at, file, locator):
             if row.column(_BOX_TITLES) >= 0:
-                raise boxes_only(file)
+                raise CilError(f"{file} is a table of boxes only, which cil does not read. Export as COCO or YOLO.")
             return _Table(row, rows[index + 1 :], path_at, label_at, row.column(_SPLIT_TITLES))
     paths = ((index, at) for index, row in enumerate(rows) for at, cell in enumerate(row.cells) if _is_image_name(cell))
     start, path_at = next(paths, (0, -1))

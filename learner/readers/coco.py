@@ -1,4 +1,4 @@
-"""COCO: polygons and both kinds of RLE, in one JSON file for each split."""
+"""COCO: polygons, boxes and both kinds of RLE, in one JSON file for each split."""
 
 import re
 from collections import defaultdict
@@ -40,16 +40,33 @@ class _Annotation(Struct, gc=False):
     category_id: int | str
     segmentation: Raw = Raw(b"null")  # parsed when drawn: as Python lists, polygons take many times their text
     bbox: Raw = Raw(b"null")
+    iscrowd: bool | None = None
+    ignore: bool | None = None
+    attributes: Raw = Raw(b"null")  # CVAT's
 
     @property
     def outlined(self) -> bool:
         return re.search(rb"\d", memoryview(self.segmentation)) is not None
+
+    @property
+    def crowd(self) -> bool:
+        """CVAT sets `iscrowd` on every object that was drawn with its brush."""
+        return bool(self.iscrowd) and bytes(self.attributes) == b"null"
+
+
+class _Attributes(Struct):
+    rotation: float = 0  # of a box, in degrees
 
 
 class _Document(Struct):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Annotation] = []
+    info: Raw = Raw(b"null")
+
+    @property
+    def from_label_studio(self) -> bool:
+        return b'"Label Studio"' in bytes(self.info)
 
 
 class _Rle(Struct):
@@ -63,6 +80,11 @@ def read(tree: Tree) -> Listing | None:
     for file in tree.with_suffix(".json"):
         if file.name.startswith(_OTHER_TASKS) or not _is_coco(data := read_json(file)):
             continue
+        if b'"segments_info"' in data:
+            raise CilError(
+                f"{file} is COCO's panoptic format, which cil does not read. "
+                "Export COCO instances or semantic masks, and move the panoptic files out."
+            )
         locator = locator or Locator(tree.images)
         split = split_in_name(file.stem) or split_of(file.folders)
         with listing.collecting(split):
@@ -88,8 +110,6 @@ def _add_document(
     sources: dict[tuple[File, Split], File],
 ) -> None:
     check_class_count(file, len(document.categories) - 1)
-    if document.annotations and not any(annotation.outlined for annotation in document.annotations):
-        raise shapes.boxes_only(file)
     names = _by_id(file, "categories", [(item.id, str(item.name)) for item in document.categories])
     paths = _by_id(file, "images", [(item.id, item.file_name) for item in document.images])
     # By id, which is the order that the labelling tool showed, however the file lists them.
@@ -104,16 +124,21 @@ def _add_document(
             key, value = ("category_id", category_id) if image_id in paths else ("image_id", image_id)
             text = f"{file} has an annotation with {key} {value}, and lists no such id. Add it, or drop the annotation."
             listing.problems.append((split, text))
+    repeated = []
     for item in document.images:
         with listing.collecting(split):
             image = locator.find(item.file_name, file, split)
             own = split or split_of(image.folders) or "train"
+            if document.from_label_studio and sources.get((image, own)) is file:
+                repeated.append(image)
+                continue
             if (image, own) in sources:
                 raise CilError(f"{image} is listed in {sources[image, own]} and again in {file}. Keep one of the two.")
             sources[image, own] = file
             label = f"{file} ({item.file_name})"
-            draw = partial(_draw, label, item, objects[str(item.id)], legend)
+            draw = partial(_draw, label, item, objects[str(item.id)], legend, document.from_label_studio)
             listing.entries.append(Entry(image, label, draw, legend, own))
+    listing.keep_first_annotation(repeated)
 
 
 def _by_id(file: File, kind: str, pairs: Sequence[tuple[int | str, str]]) -> dict[str, str]:
@@ -125,23 +150,43 @@ def _by_id(file: File, kind: str, pairs: Sequence[tuple[int | str, str]]) -> dic
 
 
 def _draw(
-    label: str, item: _Image, objects: Sequence[tuple[int, _Annotation]], legend: NameList, size_wh: SizeWH
+    label: str,
+    item: _Image,
+    objects: Sequence[tuple[int, _Annotation]],
+    legend: NameList,
+    from_label_studio: bool,
+    size_wh: SizeWH,
 ) -> Drawing:
-    size_wh = shapes.canvas_size(label, (item.width, item.height), size_wh)
-    found, notes = [], []
+    canvas_wh = shapes.canvas_size(label, (item.width, item.height), size_wh)
+    stretch_xy = np.ones(2)
+    if from_label_studio:
+        # It shows a rotated photo upright, and then multiplies the percentages by the size as stored.
+        stretch_xy, canvas_wh = np.divide(size_wh, canvas_wh), size_wh
+    found = []
     for code, annotation in objects:
+        code = shapes.IGNORED_CODE if annotation.ignore else code
         if annotation.outlined:
-            found.append(shapes.Shape(code, _parts(label, annotation.segmentation, size_wh)))
-            continue
-        box: list[float] = parse(label, annotation.bbox, list[float] | None, "COCO bbox") or []
-        if len(box) == 4:
-            left, top, width, height = box
-            found.append(shapes.ignored_box(label, shapes.box_corners(left, top, left + width, top + height), size_wh))
-            notes.append(shapes.BOXES_IGNORED)
-    return shapes.paint(shapes.smallest_on_top(found, legend), size_wh, notes)
+            shape = shapes.Shape(code, _parts(label, annotation.segmentation, stretch_xy, canvas_wh))
+        else:
+            shape = shapes.filled_box(label, code, _corners(label, annotation) * stretch_xy, canvas_wh)
+        found.append(shape._replace(crowd=annotation.crowd))
+    return shapes.paint(shapes.smallest_on_top(found, legend), legend, canvas_wh)
 
 
-def _parts(label: str, text: Raw, size_wh: SizeWH) -> list[Array]:
+def _corners(label: str, annotation: _Annotation) -> Array:
+    box: list[float] = parse(label, annotation.bbox, list[float] | None, "COCO bbox") or []
+    if len(box) != 4:
+        raise CilError(
+            f"{label} has an annotation with neither a segmentation nor a bbox of four numbers. "
+            "Give it one, or export whole-image labels as a folder for each class."
+        )
+    left, top, width, height = box
+    attributes = parse(label, annotation.attributes, _Attributes | list[Raw] | None, "COCO attributes")
+    degrees = attributes.rotation if isinstance(attributes, _Attributes) else 0
+    return shapes.turned(shapes.box_corners(left, top, left + width, top + height), degrees)
+
+
+def _parts(label: str, text: Raw, stretch_xy: Array, size_wh: SizeWH) -> list[Array]:
     value: _Rle | list[list[float] | float] = parse(label, text, _Rle | list[list[float] | float], "COCO segmentation")
     if isinstance(value, _Rle):
         if value.size[::-1] != size_wh:
@@ -152,4 +197,4 @@ def _parts(label: str, text: Raw, size_wh: SizeWH) -> list[Array]:
     polygons = [polygon for polygon in (*value, bare) if isinstance(polygon, list) and polygon]
     if any(len(polygon) % 2 for polygon in polygons):
         raise CilError(f"{label} has a polygon with an odd count of numbers. Write each point as x, y.")
-    return [shapes.polygon_runs(label, np.reshape(polygon, (-1, 2)), size_wh) for polygon in polygons]
+    return [shapes.polygon_runs(label, np.reshape(polygon, (-1, 2)) * stretch_xy, size_wh) for polygon in polygons]

@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,15 +11,17 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from cil.learner.readers import shapes
+from cil.learner.readers.class_folders import classified
 from cil.learner.readers.documents import parse, read_json
 from cil.learner.readers.layout import place_of, role_of, split_of
-from cil.learner.readers.listing import Drawing, Entry, Listing, Readable, SizeWH, check_class_count
+from cil.learner.readers.listing import BOX, Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.pairs import pair_by_name
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.images import open_image
+from cil.runtime.names import BACKGROUND, IGNORED, canonical
 
 _WITHOUT_AREA = frozenset({"point", "points", "line", "linestrip"})
 _POLYGONS = frozenset({"polygon", "oriented_rectangle", "rotation"})
@@ -30,10 +33,12 @@ class _Shape(Struct):
     points: Raw
     shape_type: str | None = None  # the first versions had polygons alone
     mask: str | None = None
+    group_id: int | str | None = None
 
 
 class _Document(Struct, rename="camel"):
     shapes: list[_Shape]
+    flags: dict[str, bool] | None = None  # labels of the whole image
     image_path: str | None = None
     image_data: str | None = None
     image_width: float | None = None
@@ -60,7 +65,9 @@ def read(tree: Tree) -> Listing | None:
     namesakes = {found[0]: image for image, found in pairs.items() if len(found) == 1}
     locator = Locator(tree.images)
     labels: dict[Readable, File] = {}
-    accounted, names, kinds = set(), set[str](), set[str | None]()
+    accounted = set()
+    kinds: dict[str, set[str | None]] = defaultdict(set)  # the types of each label's shapes
+    ticked: dict[File, list[str]] = {}
     for file in (file for file in documents if file in namesakes or _is_labelme(file)):
         accounted.add(namesakes.get(file))
         with listing.collecting(split_of(file.folders) or "train"):
@@ -74,22 +81,45 @@ def read(tree: Tree) -> Listing | None:
             image = image or locator.find(path, file, split_of(file.folders))
             if labels.setdefault(image, file) is not file:
                 raise CilError(f"{labels[image]} and {file} both label {image}. Remove one.")
-            names.update(str(shape.label) for shape in document.shapes if shape.shape_type not in _WITHOUT_AREA)
-            kinds.update(shape.shape_type for shape in document.shapes)
-    check_class_count(tree, len(names) - 2)
-    _report_unlabelled(
-        listing, [image for image in tree.images if image not in accounted and image not in labels], labels
-    )
-    if kinds and not names:
+            for shape in document.shapes:
+                kinds[str(shape.label)].add(shape.shape_type)
+            ticked[file] = [flag for flag, is_set in (document.flags or {}).items() if is_set]
+    unlabelled = [image for image in tree.images if image not in accounted and image not in labels]
+    _report_unlabelled(listing, unlabelled, labels)
+    if any(ticked.values()) and not kinds:
+        return _classified_by_flags(tree, listing, labels, ticked)
+    if flagged := [file for file, flags in ticked.items() if flags]:
+        listing.leave_out("The shapes are the labels, so whole-image flags", flagged)
+    areas = {name: types - _WITHOUT_AREA for name, types in kinds.items() if types - _WITHOUT_AREA}
+    check_class_count(tree, len(areas) - 2)
+    if kinds and not areas:
         listing.problems.append((None, f"{tree} has only points and lines, which have no area. Draw polygons."))
-    if kinds - _WITHOUT_AREA == {"rectangle"}:
-        listing.warnings.append("The labels are boxes only, so all that a box holds is learned as its class.")
-    ordered = sorted(names, key=lambda name: (fold(name.strip()), name))
-    codes, legend = {name: code for code, name in enumerate(ordered, shapes.FIRST_CODE)}, shapes.shape_legend(ordered)
+    names = sorted(areas, key=lambda name: (fold(name.strip()), name))
+    codes = {name: code | BOX * _are_boxes(name, areas[name]) for code, name in enumerate(names, shapes.FIRST_CODE)}
+    legend = shapes.shape_legend(names)
     for image, file in labels.items():
-        listing.entries.append(
-            Entry(image, file, partial(_draw, file, codes), legend, split_of(file.folders) or "train")
-        )
+        draw = partial(_draw, file, codes, legend)
+        listing.entries.append(Entry(image, file, draw, legend, split_of(file.folders) or "train"))
+    return listing
+
+
+def _are_boxes(name: str, types: Collection[str | None]) -> bool:
+    """Whoever draws polygons for a class draws a rectangle only where the object is one."""
+    return types == {"rectangle"} and canonical(name) not in (BACKGROUND, IGNORED)
+
+
+def _classified_by_flags(
+    tree: Tree, found: Listing, labels: Mapping[Readable, File], ticked: Mapping[File, list[str]]
+) -> Listing:
+    labelled = []
+    for image, file in labels.items():
+        split = split_of(file.folders) or "train"
+        if len(ticked[file]) == 1:
+            labelled.append((image, ticked[file][0], split))
+        else:
+            found.problems.append((split, f"{file} has {len(ticked[file])} flags set. Set one, which is its class."))
+    listing = classified("LabelMe flags", tree, labelled)
+    listing.problems, listing.warnings = found.problems, found.warnings
     return listing
 
 
@@ -122,7 +152,7 @@ def _from_base64(where: object, text: str | None) -> bytes:
         raise CilError(f"{where} is not valid base64. Save the file again in LabelMe.") from error
 
 
-def _draw(file: File, codes: Mapping[str, int], size_wh: SizeWH) -> Drawing:
+def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeWH) -> Drawing:
     """In the file's order, as LabelMe's own converters draw it."""
     document = _load(file)
     size_wh = shapes.canvas_size(file, (document.image_width, document.image_height), size_wh)
@@ -133,8 +163,9 @@ def _draw(file: File, codes: Mapping[str, int], size_wh: SizeWH) -> Drawing:
         elif str(shape.label) not in codes:
             raise CilError(f"{file} changed while cil was reading it. Run the command again.")
         else:
-            found.append(shapes.Shape(codes[str(shape.label)], [_runs(f"{file}, shape {number},", shape, size_wh)]))
-    return shapes.paint(found, size_wh, notes)
+            runs = _runs(f"{file}, shape {number},", shape, size_wh)
+            found.append(shapes.Shape(codes[str(shape.label)], [runs], shape.group_id))
+    return shapes.paint(found, legend, size_wh, notes)
 
 
 def _runs(where: str, shape: _Shape, size_wh: SizeWH) -> Array:

@@ -13,6 +13,8 @@ from cil.runtime.names import MAX_VALUE
 
 MAX_CLASSES = MAX_VALUE - 1
 SizeWH = tuple[int, int]
+BoxXYXY = tuple[float, float, float, float]
+BOX = 1 << 14  # added to a NameList's code where the pixels are a filled box, and not the object's outline
 
 
 def check_class_count(where: object, count: int) -> None:
@@ -39,12 +41,18 @@ class Readable(Protocol):
     def read(self) -> bytes: ...
 
 
+class DrawnObject(NamedTuple):
+    code: int
+    box_xyxy: BoxXYXY
+
+
 class Drawing(NamedTuple):
     """One image's labels as integer codes, which a Legend names."""
 
     values: Array  # [H, W], upright or as the image is stored; [1, 1] for classification
     codes: Array | None = None  # the code of each value, where the two differ
     notes: tuple[str, ...] = ()  # each is reported once, with the files that gave it
+    find_objects: Callable[[], Iterable[DrawnObject]] = tuple  # the check calls it, and loading does not
 
 
 class Legend(Protocol):
@@ -61,6 +69,9 @@ class Legend(Protocol):
     def declared(self) -> Sequence[str]:
         """The class names in the order of their list."""
 
+    def is_box(self, code: int) -> bool:
+        """Whether this code's pixels are filled boxes."""
+
 
 @dataclass(frozen=True, eq=False)
 class NameList:
@@ -70,13 +81,16 @@ class NameList:
     needs_every_split = False
 
     def names(self, codes: Collection[int], warnings: list[str]) -> Mapping[int, str]:
-        return {code: self.items[code] for code in codes}
+        return {code: self.items[code & ~BOX] for code in codes}
 
     def explain(self, codes: Sequence[int]) -> str:
         raise AssertionError("every code has a name")
 
     def declared(self) -> Sequence[str]:
         return self.items
+
+    def is_box(self, code: int) -> bool:
+        return bool(code & BOX)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -107,3 +121,9 @@ class Listing:
     def leave_out(self, what: str, files: Sequence[object]) -> None:
         if files:
             self.warnings.append(f"{what} are left out: {some(files, 2)}.")
+
+    def keep_first_annotation(self, images: Sequence[object]) -> None:
+        """Label Studio lists an image once for each annotation, the newest first."""
+        if images:
+            files = some(dict.fromkeys(images), 2)
+            self.warnings.append(f"Some images have several annotations, and the first (the newest) counts: {files}.")

@@ -1,7 +1,8 @@
 """Mask files: their pixels as codes, and what the codes mean for the data set as a whole."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image, ImageOps
 
 from cil.learner.readers.class_lists import ClassList, Colour
 from cil.learner.readers.layout import words
-from cil.learner.readers.listing import Drawing, SizeWH, some
+from cil.learner.readers.listing import Drawing, DrawnObject, SizeWH, size_mismatch, some
 from cil.learner.readers.tree import File
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -59,6 +60,30 @@ def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
                 raise CilError(f"{file} has values that are not whole numbers from 0 to 65535. Save it as 8-bit PNG.")
             return Drawing(values.astype(np.uint16))
         return Drawing(_colour_codes(np.asarray(image.convert("RGBA"))))
+
+
+def draw_mask_with_objects(file: File, instances: File, size_wh: SizeWH) -> Drawing:
+    """`instances` is a second mask, in which each object has a value of its own."""
+    drawing = draw_mask(file, size_wh)
+    return drawing._replace(find_objects=partial(_instances, drawing, instances, size_wh))
+
+
+def _instances(classes: Drawing, file: File, size_wh: SizeWH) -> Iterator[DrawnObject]:
+    from scipy import ndimage
+
+    instances = draw_mask(file, size_wh).values
+    if instances.shape != classes.values.shape:
+        height, width = classes.values.shape
+        raise size_mismatch(file, instances.shape[::-1], "its class mask", (width, height))
+    numbers = np.unique(instances)
+    windows = ndimage.find_objects(np.searchsorted(numbers, instances) + 1)
+    for number, (rows, columns) in zip(numbers, windows, strict=True):
+        if int(number) not in (0, _RGB):  # black is no object
+            inside = instances[rows, columns] == number
+            values, counts = np.unique(classes.values[rows, columns][inside], return_counts=True)
+            value = values[counts.argmax()]
+            code = value if classes.codes is None else classes.codes[value]
+            yield DrawnObject(int(code), (columns.start, rows.start, columns.stop, rows.stop))
 
 
 def _palette_codes(image: Image.Image) -> Array:
@@ -111,6 +136,9 @@ class MaskLegend:
 
     def declared(self) -> Sequence[str]:
         return self._objects
+
+    def is_box(self, code: int) -> bool:
+        return False
 
     def names(self, codes: Collection[int], warnings: list[str]) -> Mapping[int, str]:
         pixels = {code: Pixel.of(code) for code in codes}

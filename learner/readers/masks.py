@@ -6,7 +6,7 @@ from functools import partial
 from cil.learner.readers.class_lists import ClassList, ClassLists
 from cil.learner.readers.layout import Split, place_of, read_folder_name, role_of, split_of
 from cil.learner.readers.listing import Entry, Listing
-from cil.learner.readers.mask_values import MaskLegend, draw_mask
+from cil.learner.readers.mask_values import MaskLegend, draw_mask, draw_mask_with_objects
 from cil.learner.readers.pairs import only_label, pair_by_name
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
@@ -39,7 +39,12 @@ def read(tree: Tree) -> Listing | None:
 
 
 def add_pairs(
-    listing: Listing, pairs: Mapping[File, Sequence[File]], splits: Mapping[File, Split], legends: "Legends"
+    listing: Listing,
+    pairs: Mapping[File, Sequence[File]],
+    splits: Mapping[File, Split],
+    legends: "Legends",
+    *,
+    instances: Mapping[File, Sequence[File]] | None = None,
 ) -> None:
     """An entry or a problem for each image in `splits`."""
     labelled = {"train", *(split for image, split in splits.items() if pairs[image])}
@@ -50,7 +55,9 @@ def add_pairs(
         with listing.collecting(split):
             if (mask := only_label(image, pairs[image])) is None:
                 raise CilError(f"{image} has no mask. Add {image.stem}.png to the masks, or remove the image.")
-            listing.entries.append(Entry(image, mask, partial(draw_mask, mask), legends.of(mask), split))
+            objects = only_label(image, instances[image]) if instances else None
+            draw = partial(draw_mask_with_objects, mask, objects) if objects else partial(draw_mask, mask)
+            listing.entries.append(Entry(image, mask, draw, legends.of(mask), split))
 
 
 class Legends:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cil.learner.readers.layout import place_of
 from cil.learner.readers.listing import some
-from cil.learner.readers.tree import File, fold
+from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
 
 _ENDINGS = ("_mask", "-mask", ".mask", "_label", "_labels", "_seg", "_segmentation", "_gt", "_l")
@@ -31,6 +32,17 @@ def pair_by_name(images: Sequence[File], labels: Sequence[File]) -> tuple[dict[F
         if not owners:
             spare.append(label)
     return pairs, spare
+
+
+def pair_with_folder(images: Sequence[File], tree: Tree, folder: str) -> tuple[dict[File, list[File]], list[File]]:
+    """As `pair_by_name`, for masks below a folder whose name does not say that it holds them."""
+    originals = {
+        replace(file, folders=tuple("masks" if fold(name) == folder else name for name in file.folders)): file
+        for file in tree.images
+        if folder in map(fold, file.folders)
+    }
+    pairs, spare = pair_by_name(images, list(originals))
+    return {image: [originals.get(file, file) for file in found] for image, found in pairs.items()}, spare
 
 
 def only_label(image: File, found: Sequence[File]) -> File | None:

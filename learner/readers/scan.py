@@ -2,8 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import ExifTags, ImageOps
 from rich.progress import Progress
 
 from cil.learner.dataset import Mask
-from cil.learner.readers.listing import Drawing, Entry, SizeWH, size_mismatch
+from cil.learner.readers.listing import Drawing, DrawnObject, Entry, SizeWH, size_mismatch
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.images import open_image, read_image, to_rgb
@@ -37,6 +38,7 @@ class Scanned:
     image_bytes: int
     image_hash: bytes
     regions: tuple[Region, ...]
+    objects: tuple[DrawnObject, ...]
     notes: tuple[str, ...]
 
 
@@ -71,9 +73,10 @@ def _scan_entry(entry: Entry, task: Task) -> Scanned | str:
         data = entry.image.read()
         size_wh, orientation, image_hash = _check_image(data, entry.image)
         drawing = _draw(entry, task, size_wh, orientation)
+        objects = tuple(drawing.find_objects())
     except CilError as error:
         return str(error)
-    return Scanned(entry, size_wh, orientation, len(data), image_hash, _regions(drawing), drawing.notes)
+    return Scanned(entry, size_wh, orientation, len(data), image_hash, _regions(drawing), objects, drawing.notes)
 
 
 def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, bytes]:
@@ -103,9 +106,22 @@ def _draw(entry: Entry, task: Task, size_wh: SizeWH, orientation: int) -> Drawin
         size_tells = orientation == 1 or (orientation > 4 and width != height) or not drawing.values.any()
         return drawing if size_tells else drawing._replace(notes=(*drawing.notes, _TURNED))
     if orientation > 4 and (height, width) == size_wh:
-        flips = {5: (), 6: (1,), 7: (0, 1), 8: (0,)}[orientation]
-        return drawing._replace(values=np.flip(drawing.values.T, flips))
+        flipped_axes = {5: (), 6: (1,), 7: (0, 1), 8: (0,)}[orientation]
+        return drawing._replace(
+            values=np.flip(drawing.values.T, flipped_axes),
+            find_objects=partial(_turned_objects, drawing, flipped_axes, size_wh),
+        )
     raise size_mismatch(entry.label, (width, height), f"its image {entry.image}", size_wh)
+
+
+def _turned_objects(stored: Drawing, flipped_axes: tuple[int, ...], size_wh: SizeWH) -> Iterator[DrawnObject]:
+    width, height = size_wh
+    for code, (top, left, bottom, right) in stored.find_objects():  # transposed
+        if 0 in flipped_axes:
+            top, bottom = height - bottom, height - top
+        if 1 in flipped_axes:
+            left, right = width - right, width - left
+        yield DrawnObject(code, (left, top, right, bottom))
 
 
 def _runs(drawing: Drawing) -> tuple[list[int], Array, Array]:

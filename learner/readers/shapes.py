@@ -1,26 +1,29 @@
-"""Polygons and run-length masks. Every format's polygons are filled by pycocotools, so they agree to the pixel."""
+"""Polygons, boxes and run-length masks. pycocotools fills them for every format, so all agree to the pixel."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from cil.learner.readers.listing import Drawing, NameList, SizeWH, size_mismatch
+from cil.learner.readers.listing import BOX, BoxXYXY, Drawing, DrawnObject, NameList, SizeWH, size_mismatch
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.names import BACKGROUND, IGNORED
 
 MAX_POLYGON_POINTS = 100_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes 80 bytes for each
-BOXES_IGNORED = "Some objects have a box and no outline, and the pixels in those boxes are ignored"
-_IGNORED_CODE = 1
+IGNORED_CODE = 1
 FIRST_CODE = 2
 
 
 class Shape(NamedTuple):
     code: int
     parts: Sequence[Array]  # each holds run lengths down the columns, outside and inside in turn
+    group: Hashable = None  # shapes of one code and group are the parts of one object
+    crowd: bool = False  # it covers many objects, and does not tell them apart
 
     @property
     def area(self) -> int:
@@ -30,13 +33,6 @@ class Shape(NamedTuple):
 def shape_legend(names: Iterable[str]) -> NameList:
     """The first name has FIRST_CODE."""
     return NameList([BACKGROUND, IGNORED, *names])
-
-
-def boxes_only(where: object) -> CilError:
-    return CilError(
-        f"{where} has boxes only, and a box does not say which pixels are the object. "
-        "Export polygons or masks, or crop the boxes into a folder for each class to classify them."
-    )
 
 
 def canvas_size(label: object, stated_wh: tuple[float | None, float | None], size_wh: SizeWH) -> SizeWH:
@@ -71,8 +67,16 @@ def box_corners(left: float, top: float, right: float, bottom: float) -> Array:
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64)
 
 
-def ignored_box(where: object, corners_xy: Array, size_wh: SizeWH) -> Shape:
-    return Shape(_IGNORED_CODE, [polygon_runs(where, corners_xy, size_wh)])
+def turned(corners_xy: Array, degrees: float) -> Array:
+    """Clockwise on the screen, about their centre."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    centre = corners_xy.mean(axis=0)
+    result: Array = centre + (corners_xy - centre) @ np.array([[cos, sin], [-sin, cos]])
+    return result
+
+
+def filled_box(where: object, code: int, corners_xy: Array, size_wh: SizeWH) -> Shape:
+    return Shape(code | BOX, [polygon_runs(where, corners_xy, size_wh)])
 
 
 def bitmap_runs(inside: Array) -> Array:
@@ -103,16 +107,43 @@ def _unpack(text: bytes) -> Array:
 
 
 def smallest_on_top(shapes: Iterable[Shape], legend: NameList) -> list[Shape]:
-    """The order of painting for a format whose file order means nothing. Ignored boxes lie under everything."""
-    return sorted(shapes, key=lambda shape: (shape.code != _IGNORED_CODE, -shape.area, legend.items[shape.code]))
+    """The order of painting for a format whose file order means nothing."""
+    return sorted(shapes, key=lambda shape: (-shape.area, legend.items[shape.code & ~BOX]))
 
 
-def paint(shapes: Iterable[Shape], size_wh: SizeWH, notes: Iterable[str] = ()) -> Drawing:
-    """Later shapes cover earlier ones. Each touches only the columns that it spans."""
+def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, notes: Iterable[str] = ()) -> Drawing:
+    """Boxes lie under outlines, the smaller over the larger. A later outline covers an earlier one."""
+    boxes = smallest_on_top((shape for shape in shapes if shape.code & BOX), legend)
+    outlines = [shape for shape in shapes if not shape.code & BOX]
     columns = np.zeros(size_wh[0] * size_wh[1], np.uint16)
-    for shape in shapes:
+    for shape in (*boxes, *outlines):
         for runs in shape.parts:
-            spanned = runs[1 : len(runs) // 2 * 2]
+            spanned = runs[1 : len(runs) // 2 * 2]  # a shape touches only the columns that it spans
             inside = np.repeat(np.arange(len(spanned)) % 2 == 0, spanned)
             columns[runs[0] : runs[0] + inside.size][inside] = shape.code
-    return Drawing(columns.reshape(size_wh).T, notes=tuple(dict.fromkeys(notes)))
+    find_objects = partial(_objects, shapes, size_wh[1])
+    return Drawing(columns.reshape(size_wh).T, notes=tuple(dict.fromkeys(notes)), find_objects=find_objects)
+
+
+def _objects(shapes: Sequence[Shape], height: int) -> Iterator[DrawnObject]:
+    parts: dict[tuple[int, Hashable], list[Array]] = defaultdict(list)
+    for index, shape in enumerate(shapes):
+        if not shape.crowd:
+            parts[shape.code, ("alone", index) if shape.group is None else shape.group] += shape.parts
+    for (code, _), members in parts.items():
+        if box := _bounds(members, height):
+            yield DrawnObject(code, box)
+
+
+def _bounds(parts: Sequence[Array], height: int) -> BoxXYXY | None:
+    """The box around the parts' pixels, if they have any."""
+    edges = [runs.cumsum()[: len(runs) // 2 * 2].reshape(-1, 2) for runs in parts]
+    starts, ends = np.concatenate([np.empty((0, 2), np.int64), *edges]).T
+    has_pixels = ends > starts
+    if not has_pixels.any():
+        return None
+    first_columns, first_rows = np.divmod(starts[has_pixels], height)
+    last_columns, last_rows = np.divmod(ends[has_pixels] - 1, height)
+    wraps = (first_columns != last_columns).any()  # such a run touches the bottom and the top
+    top, bottom = (0, height) if wraps else (int(first_rows.min()), int(last_rows.max()) + 1)
+    return int(first_columns.min()), top, int(last_columns.max()) + 1, bottom

@@ -1,7 +1,6 @@
 """Naming the cause when no reader claims a folder."""
 
 from cil.learner.readers.listing import some
-from cil.learner.readers.shapes import boxes_only
 from cil.learner.readers.tree import MAX_JSON_BYTES, Tree
 from cil.runtime.errors import CilError
 
@@ -17,8 +16,6 @@ _FILES_EXAMINED = 20
 def other_export(tree: Tree) -> CilError | None:
     for file in tree.with_suffix(".json", ".xml")[:_FILES_EXAMINED]:
         data = file.read(MAX_JSON_BYTES)
-        if b"<bndbox" in data:
-            return boxes_only(file)
         for mark, kind, instead in _OTHER_EXPORTS:
             if mark in data:
                 return CilError(f"{file} is {kind}, which cil does not read. Export as {instead}.")

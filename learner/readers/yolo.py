@@ -1,4 +1,4 @@
-"""YOLO segmentation: for each image a text file, whose lines are `class x1 y1 x2 y2 ...` in fractions of its size."""
+"""YOLO: for each image a text file, with a box or an outline on each line, in fractions of the image's size."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,7 +46,6 @@ def read(tree: Tree) -> Listing | None:
             raise CilError(
                 f"No label file bears an image's name: {some(spare, 2)}. Put images/NAME.jpg beside labels/NAME.txt."
             )
-        _refuse_boxes(tree, paired)
         listing.leave_out("Label files without an image", spare)
         used = set(images)
         listing.leave_out("Images outside the image folders", [file for file in tree.images if file not in used])
@@ -84,21 +83,6 @@ def _number(classes: ClassList) -> _Classes:
     return _Classes(classes.where, codes, shapes.shape_legend(name for _, name in classes.by_value))
 
 
-def _refuse_boxes(tree: Tree, labels: Sequence[File]) -> None:
-    """Stops at the first outline."""
-    boxes = False
-    try:
-        for file in labels:
-            for _, numbers in _objects(file):
-                if len(numbers) != 5:
-                    return
-                boxes = True
-    except CilError:
-        return  # the scan reports it, with every other problem
-    if boxes:
-        raise shapes.boxes_only(tree)
-
-
 def _objects(file: File) -> Iterator[tuple[str, Array]]:
     for number, line in enumerate(file.text().splitlines(), 1):
         where, line = f"{file}, line {number},", line.partition("#")[0].strip()
@@ -114,25 +98,27 @@ def _objects(file: File) -> Iterator[tuple[str, Array]]:
         except ValueError as error:
             raise CilError(f"{where} is not all numbers: {line[:60]!r}. Write: class x1 y1 x2 y2 x3 y3 ...") from error
         if len(numbers) < 5 or len(numbers) % 2 == 0:
-            raise CilError(f"{where} has {len(numbers)} numbers. Write the class, then x and y of at least 3 points.")
+            raise CilError(
+                f"{where} has {len(numbers)} numbers. Write the class, then a box's centre and size or x and y of at "
+                "least 3 points, with no confidence or track number."
+            )
         yield where, numbers
 
 
 def _draw(file: File | None, classes: _Classes, size_wh: SizeWH) -> Drawing:
     if file is None:
-        return shapes.paint([], size_wh, ["Images without a label file are background, as YOLO has it"])
-    found, notes = [], []
+        return shapes.paint([], classes.legend, size_wh, ["Images without a label file are background, as YOLO has it"])
+    found = []
     for where, numbers in _objects(file):
         if numbers[0] not in classes.codes:
             raise CilError(f"{where} has the class {numbers[0]:g}, which {classes.where} does not name. Add it there.")
         if not (np.abs(numbers[1:] - 0.5) <= 0.5 + _MARGIN).all():
             raise CilError(f"{where} has coordinates outside 0 to 1. Divide them by the image's width and height.")
-        points = numbers[1:].reshape(-1, 2) * size_wh
+        code, points = classes.codes[numbers[0]], numbers[1:].reshape(-1, 2) * size_wh
         if len(points) == 2:
             centre, extent = points
             corners = shapes.box_corners(*(centre - extent / 2), *(centre + extent / 2))
-            found.append(shapes.ignored_box(where, corners, size_wh))
-            notes.append(shapes.BOXES_IGNORED)
+            found.append(shapes.filled_box(where, code, corners, size_wh))
         else:
-            found.append(shapes.Shape(classes.codes[numbers[0]], [shapes.polygon_runs(where, points, size_wh)]))
-    return shapes.paint(shapes.smallest_on_top(found, classes.legend), size_wh, notes)
+            found.append(shapes.Shape(code, [shapes.polygon_runs(where, points, size_wh)]))
+    return shapes.paint(shapes.smallest_on_top(found, classes.legend), classes.legend, size_wh)

@@ -107,22 +107,6 @@ def test_a_box_among_outlines_is_ignored(tmp_path):
         assert "a box and no outline" in notes(data)
 
 
-def test_boxes_only(tmp_path):
-    def strip(document):
-        for annotation in document["annotations"]:
-            annotation.update(segmentation=[], bbox=[1, 1, 5, 5])
-
-    edit_json(write_coco(tmp_path / "coco") / COCO, strip)
-    for file in (write_yolo(tmp_path / "yolo") / "labels/train").iterdir():
-        put(file, "0 0.5 0.5 0.2 0.2\n")
-    put(tmp_path / "voc/JPEGImages/a.jpg", EMPTY.image)
-    put(tmp_path / "voc/Annotations/a.xml", "<annotation><object><bndbox></bndbox></object></annotation>")
-    put(tmp_path / "csv/a.jpg", EMPTY.image)
-    put(tmp_path / "csv/_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,1,5,5")
-    for folder in tmp_path.iterdir():
-        assert "boxes only" in refusal(folder)
-
-
 def test_a_yolo_image_without_a_label_file_is_background(tmp_path):
     (write_yolo(tmp_path) / "labels/train/third.txt").unlink()
     assert_scene(data := read_dataset(tmp_path))
