@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil.runtime.arrays import Pixels
+from cil.runtime.contrast import ValueRange
 from cil.runtime.manifest import Task
 
 IGNORE = 65535
@@ -48,6 +49,7 @@ class Dataset:
     warnings: tuple[str, ...] = ()
     validation: "Dataset | None" = None  # a validation or test split: scored, never learned
     boxed: tuple[int, ...] = ()  # labels without any outline: all their pixels are filled boxes
+    value_range: ValueRange = "own"  # under which its 16-bit and float images are loaded
 
     def images_with(self, label: int) -> int:
         return sum(label in sample.labels for sample in self.samples)

@@ -2,19 +2,23 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from cil.runtime.arrays import Array, Pixels
+from cil.runtime.contrast import ValueRange, to_eight_bits, to_pixels
 from cil.runtime.errors import CilError
 
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_TIFF_MARKS = (b"II*\0", b"MM\0*")
+# By EXIF orientation. From 5 on, rows and columns are swapped first.
+FLIPPED_AXES: dict[int, tuple[int, ...]] = {2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 # MAX_PIXELS is the limit here, and it comes with a message of its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -36,23 +40,80 @@ def open_image(source: Path | IO[bytes], where: object, *, max_pixels: int = MAX
     except Image.DecompressionBombError as error:
         raise too_large from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = "it is not a JPEG, PNG, BMP, TIFF, WebP or PNM" if type(error) is UnidentifiedImageError else error
+        cause = _cause_of_refusal(source) if type(error) is UnidentifiedImageError else error
         raise CilError(f"{where} cannot be read as an image: {cause}. Replace or remove the file.") from error
 
 
+def _cause_of_refusal(source: Path | IO[bytes]) -> str:
+    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+        file.seek(0)
+        if file.read(4) in _TIFF_MARKS:
+            return "it is a damaged TIFF, or one of 64-bit or colour floats, which must be saved with 16 bits"
+    return "it is not a JPEG, PNG, BMP, TIFF, WebP or PNM"
+
+
 def to_rgb(image: Image.Image) -> Pixels:
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values at 255.
-        grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
-        return np.repeat(grey[..., None], 3, axis=2)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
+    """As a model without a value range sees it."""
+    return to_eight_bits(_values(image), None)
 
 
-def read_image(source: Path | IO[bytes], where: object = None, *, max_pixels: int = MAX_PIXELS) -> Pixels:
-    """RGB [H, W, 3], turned upright as its EXIF orientation says."""
+def _values(image: Image.Image) -> Array:
+    if image.mode in ("RGB", "F") or image.mode.startswith("I"):
+        return np.asarray(image)
+    return np.asarray(image.convert("RGBA").convert("RGB"))
+
+
+def upright_values(image: Image.Image, value_range: ValueRange = "own", *, in_place: bool = True) -> Array:
+    """RGB [H, W, 3] of 8 or 16 bits, or grey [H, W] of more than 8, turned as the EXIF orientation says."""
+    if value_range and isinstance(image, ImageFile.ImageFile) and _has_deep_colour(image):
+        return _deep_colour(image)
+    return _values(ImageOps.exif_transpose(image, in_place=in_place) or image)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Only the description of an image that is not yet decoded tells."""
+    if image.mode not in ("RGB", "RGBA") or not image.tile:
+        return False
+    decoder, _, _, arguments = image.tile[0]
+    if decoder == "ppm" and isinstance(arguments, tuple):
+        return bool(arguments[-1] > 255)
+    return ";16" in str(arguments) and image.format != "BMP"  # where it counts the bits of a whole pixel
+
+
+def _deep_colour(image: ImageFile.ImageFile) -> Array:
+    """Pillow keeps only the top 8 bits of colour, which leaves a 12-bit camera's picture nearly black."""
+    import av
+
+    assert image.fp is not None
+    image.fp.seek(0)
+    decoder = av.CodecContext.create(str(image.format).lower(), "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    try:
+        (frame,) = decoder.decode(av.Packet(image.fp.read()))
+    except av.FFmpegError as error:
+        raise OSError(error.strerror) from error
+    values = frame.to_ndarray(format="rgb48le")
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return np.ascontiguousarray(turn_upright(values, orientation) if orientation in FLIPPED_AXES else values)
+
+
+def turn_upright(stored: Array, orientation: int) -> Array:
+    return np.flip(stored.swapaxes(0, 1) if orientation > 4 else stored, FLIPPED_AXES[orientation])
+
+
+def read_values(
+    source: Path | IO[bytes], where: object = None, *, value_range: ValueRange = "own", max_pixels: int = MAX_PIXELS
+) -> Array:
+    """An image at its own depth, as `upright_values` gives it."""
     with open_image(source, where or source, max_pixels=max_pixels) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return to_rgb(image)
+        return upright_values(image, value_range)
+
+
+def read_image(
+    source: Path | IO[bytes], where: object = None, *, value_range: ValueRange = None, max_pixels: int = MAX_PIXELS
+) -> Pixels:
+    """RGB [H, W, 3], upright. Whoever shows it to a model must give that model's `settings.value_range`."""
+    return to_pixels(read_values(source, where, value_range=value_range, max_pixels=max_pixels), value_range)
 
 
 def resize_image(image: Pixels, size_wh: tuple[int, int]) -> Pixels:

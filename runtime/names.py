@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from cil.runtime.errors import CilError
 
@@ -10,6 +11,8 @@ MAX_VALUE = 4095
 UNUSED_VALUE = 255  # means "ignored" in 8-bit masks, so no class ever gets it
 BACKGROUND = "background"
 IGNORED = "__ignore__"
+UNKNOWN = "unknown"
+_UNKNOWN_BESIDE_ITS_NAMESAKE = "(unknown)"
 
 
 def name_key(name: str) -> str:
@@ -27,7 +30,14 @@ def clean_name(name: str) -> str:
     name = " ".join(name.split())
     if re.fullmatch(r"\(unused \d+\)", name_key(name)):
         raise CilError(f"{name!r} is what a model calls a mask value without a class. Choose another name.")
+    if name_key(name) == _UNKNOWN_BESIDE_ITS_NAMESAKE:
+        raise CilError(f"{name!r} is what a model calls an image of none of its classes. Choose another name.")
     return name
+
+
+def rejection_name(class_names: Iterable[str]) -> str:
+    """What a classifier calls value 0. It differs from every class's name."""
+    return _UNKNOWN_BESIDE_ITS_NAMESAKE if UNKNOWN in map(name_key, class_names) else UNKNOWN
 
 
 def canonical(name: str) -> str:

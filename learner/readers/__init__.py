@@ -14,6 +14,7 @@ from cil.learner.dataset import Dataset
 from cil.learner.readers import class_folders, class_table, coco, labelme, masks, voc, voc_xml, yolo
 from cil.learner.readers.assemble import assemble, build
 from cil.learner.readers.checking import check
+from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
 from cil.learner.readers.tree import Tree
 from cil.learner.readers.unread import why_no_labels
@@ -31,7 +32,13 @@ _OTHER_IMAGES = (".avif", ".cr2", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jp
 
 
 def read_dataset(
-    path: Path, *, classes: Sequence[str] | None = None, scoring: bool = False, progress: Progress | None = None
+    path: Path,
+    *,
+    classes: Sequence[str] | None = None,
+    scoring: bool = False,
+    value_range: WantedRange = "fit",
+    mask_threshold: int | None = None,
+    progress: Progress | None = None,
 ) -> Dataset:
     """Check a labelled folder or zip, and give its training split; with `scoring`, any held-out split."""
     tree = _open(path)
@@ -39,11 +46,13 @@ def read_dataset(
     if listing is None:
         _require_images(tree)
         raise why_no_labels(tree)
+    if mask_threshold is not None:
+        masks.apply_threshold(tree, listing, mask_threshold)
     listing.warnings += _unread_images(tree)
-    return assemble(str(tree), listing, classes=classes, scoring=scoring, progress=progress)
+    return assemble(str(tree), listing, classes=classes, scoring=scoring, value_range=value_range, progress=progress)
 
 
-def read_background(path: Path, *, progress: Progress | None = None) -> Dataset:
+def read_background(path: Path, *, value_range: WantedRange = "fit", progress: Progress | None = None) -> Dataset:
     """Images that show none of the classes. Labels are not needed; any that are there must be empty."""
     tree = _open(path)
     listing = _segmentation(tree)
@@ -57,7 +66,8 @@ def read_background(path: Path, *, progress: Progress | None = None) -> Dataset:
             f"{tree} has labels that show {some(drawn)}, and --background is for images without any object. "
             "Give it as --new-classes, or remove the images that show objects."
         )
-    return replace(build(str(tree), checked, ()), warnings=(*dict.fromkeys(listing.warnings), *_unread_images(tree)))
+    data = build(str(tree), checked, (), settle_range(str(tree), checked, value_range, learning=False))
+    return replace(data, warnings=(*dict.fromkeys(listing.warnings), *_unread_images(tree)))
 
 
 def _open(path: Path) -> Tree:

@@ -10,15 +10,23 @@ from rich.progress import Progress
 
 from cil.learner.dataset import IGNORE, Dataset, LabelledObject, Sample
 from cil.learner.readers.checking import Checked, check
+from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.layout import Split
 from cil.learner.readers.listing import Legend, Listing, some
 from cil.learner.readers.scan import Scanned, load
+from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
-from cil.runtime.names import BACKGROUND, IGNORED, name_key
+from cil.runtime.names import BACKGROUND, IGNORED, name_key, rejection_name
 
 
 def assemble(
-    where: str, listing: Listing, *, classes: Sequence[str] | None, scoring: bool, progress: Progress | None
+    where: str,
+    listing: Listing,
+    *,
+    classes: Sequence[str] | None,
+    scoring: bool,
+    value_range: WantedRange,
+    progress: Progress | None,
 ) -> Dataset:
     sizes = Counter(entry.split for entry in listing.entries)
     splits = {*sizes, *(split for split, _ in listing.problems)}
@@ -36,12 +44,13 @@ def assemble(
     title = where if main == "train" else f"{where} ({main} split)"
     names = _choose_classes(title, part, classes)
     listing.warnings += _repeated_images(checked)
-    data = build(title, part, names)
+    settled = settle_range(title, part, value_range, learning=not scoring)
+    data = build(title, part, names, settled)
     if held_out and not scoring:
         rest = checked.of_split(held_out)
         learned = {name_key(name) for name in names}
         if scored := [name for name in rest.drawn() if name_key(name) in learned]:
-            data = replace(data, validation=build(f"{where} ({held_out} split)", rest, scored))
+            data = replace(data, validation=build(f"{where} ({held_out} split)", rest, scored, settled))
         else:
             listing.warnings.append(f"The {held_out} split shows none of these classes, so it is not scored.")
     return replace(data, warnings=tuple(dict.fromkeys(listing.warnings)))
@@ -84,7 +93,7 @@ def _repeated_images(checked: Checked) -> list[str]:
     return [f"{cause}: {some(pairs, 2)}." for cause, pairs in causes.items() if pairs]
 
 
-def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
+def build(where: str, part: Checked, classes: Sequence[str], value_range: ValueRange) -> Dataset:
     """Any class but `classes` becomes "none of these". In classification its images are left out."""
     task = part.listing.task
     label_of = {name: label for label, name in enumerate(classes, 1)}
@@ -108,7 +117,7 @@ def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
         content = hashlib.sha256(item.image_hash + ascii(shapes).encode()).digest()
         sample = Sample(
             name=str(item.entry.image),
-            load=partial(load, item, task, table),
+            load=partial(load, item, task, table, value_range),
             size_wh=item.size_wh,
             labels=tuple(sorted(fingerprints.keys() - {IGNORE})),
             objects=_objects(item, part.meanings[item.entry.legend], label_of),
@@ -123,12 +132,13 @@ def build(where: str, part: Checked, classes: Sequence[str]) -> Dataset:
         where=where,
         format=part.listing.format,
         task=task,
-        names=(BACKGROUND if task == "segmentation" else "unknown", *classes),
+        names=(BACKGROUND if task == "segmentation" else rejection_name(classes), *classes),
         samples=tuple(sample for _, sample in samples),
         pixel_counts=tuple(pixels[label] for label in range(len(classes) + 1)),
         image_bytes=image_bytes,
         digest=hashlib.sha256(task.encode() + b"".join(content for content, _ in samples)).hexdigest()[:32],
         boxed=boxed,
+        value_range=value_range,
     )
 
 

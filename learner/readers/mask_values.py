@@ -13,8 +13,9 @@ from cil.learner.readers.layout import words
 from cil.learner.readers.listing import Drawing, DrawnObject, SizeWH, size_mismatch, some
 from cil.learner.readers.tree import File
 from cil.runtime.arrays import Array
+from cil.runtime.contrast import to_eight_bits
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image
+from cil.runtime.images import open_image, upright_values
 from cil.runtime.names import BACKGROUND, IGNORED
 
 # A code below 2**16 is a grey value. Otherwise its low three bytes are red, green and blue, and one of these is set.
@@ -27,6 +28,7 @@ _NOTHING = frozenset(
     {"background", "bg", "none", "nothing", "void", "null", "other", "others", "unlabeled", "unlabelled", "unknown"}
 )
 _NAMES_OF_255 = ("ignore", "ignored", "unused 255")
+_THRESHOLD = "For masks of one class, --mask-threshold 128 takes that grey and all above it as the class."
 _SOFT = 8  # more nameless shades than this in one file are not a few forgotten classes
 
 
@@ -46,7 +48,7 @@ class Pixel(NamedTuple):
 def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
     with open_image(io.BytesIO(file.read()), file) as image:
         if image.format in ("JPEG", "MPO"):
-            raise CilError(f"{file} is a JPEG, whose compression changes mask values. Export the masks as PNG.")
+            raise CilError(f"{file} is a JPEG, whose compression changes mask values. Export PNG masks. {_THRESHOLD}")
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "P":
             return Drawing(np.asarray(image), _palette_codes(image))
@@ -60,6 +62,17 @@ def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
                 raise CilError(f"{file} has values that are not whole numbers from 0 to 65535. Save it as 8-bit PNG.")
             return Drawing(values.astype(np.uint16))
         return Drawing(_colour_codes(np.asarray(image.convert("RGBA"))))
+
+
+def draw_thresholded(file: File, threshold: int, size_wh: SizeWH) -> Drawing:
+    """White where the brightest channel reaches the threshold, or the alpha channel if that holds the shape."""
+    with open_image(io.BytesIO(file.read()), file) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data and np.ptp(alpha := np.asarray(image.convert("RGBA"))[..., 3]):
+            shades = alpha
+        else:
+            shades = to_eight_bits(upright_values(image), (0, 1 if image.mode == "F" else 65535)).max(axis=2)
+    return Drawing(np.where(shades >= threshold, 255, 0).astype(np.uint8))
 
 
 def draw_mask_with_objects(file: File, instances: File, size_wh: SizeWH) -> Drawing:
@@ -132,7 +145,8 @@ class MaskLegend:
             self._only = self._objects[1:]
         else:
             self._only = self._objects if classes else [fallback]
-        self.needs_every_split = len(self._only) == 1 or not _means_nothing(self._values.get(0, BACKGROUND))
+        self.has_one_class = len(self._only) == 1
+        self.needs_every_split = self.has_one_class or not _means_nothing(self._values.get(0, BACKGROUND))
 
     def declared(self) -> Sequence[str]:
         return self._objects
@@ -147,7 +161,7 @@ class MaskLegend:
             pixels = {code: Pixel.of(_without_index(code)) for code in codes}
         colours = {pixel.colour for pixel in pixels.values()}
         values = {pixel.value for pixel in pixels.values()}
-        self._binary = len(self._only) == 1 and not values.isdisjoint(_WHITES)
+        self._binary = self.has_one_class and not values.isdisjoint(_WHITES)
         self._by_colour = None in values or (bool(self._colours) and colours <= {*self._colours, _VOC_VOID, (0, 0, 0)})
         if self._by_colour and self._colours:
             table = {(0, 0, 0): BACKGROUND, _VOC_VOID: IGNORED, **self._colours}
@@ -166,7 +180,7 @@ class MaskLegend:
     def _name_values(self, values: set[int], warnings: list[str]) -> dict[int, str]:
         table, classes = dict(self._values), self._classes
         white = values.intersection(_WHITES)
-        if white and len(self._only) == 1 and values <= {0, *_WHITES} and not white & table.keys():
+        if white and self.has_one_class and values <= {0, *_WHITES} and not white & table.keys():
             self._objects = self._only
             source = "" if classes else ", named after the folder; a classes.txt would name it otherwise"
             warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {self._only[0]!r}{source}.")
@@ -195,7 +209,7 @@ class MaskLegend:
         if fades_to_white or (len(codes) > _SOFT and (where or len(codes) > 100)):
             return (
                 f"has {len(codes):,} shades that name no class ({shown}): soft edges, from anti-aliasing or smooth "
-                "resizing. Export the masks with hard edges, or name every value if each is a class."
+                f"resizing. Export the masks with hard edges, or name every value if each is a class. {_THRESHOLD}"
             )
         if coloured and not self._colours:
             return (
@@ -207,5 +221,6 @@ class MaskLegend:
                 f"has the mask value {shown}, and there is no classes.txt to name it. "
                 "Add one: its first line is background, and line i after that names value i."
             )
+        hint = f" {_THRESHOLD}" if self._binary else ""
         kind = "colour" if coloured else "mask value"
-        return f"has the {kind} {shown}, which {where} does not name. Add it to that file, or mend the mask."
+        return f"has the {kind} {shown}, which {where} does not name. Add it to that file, or mend the mask.{hint}"

@@ -1,12 +1,13 @@
 """Mask folders: the plain step folder, and Roboflow's semantic masks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from cil.learner.readers.class_lists import ClassList, ClassLists
 from cil.learner.readers.layout import Split, place_of, read_folder_name, role_of, split_of
 from cil.learner.readers.listing import Entry, Listing
-from cil.learner.readers.mask_values import MaskLegend, draw_mask, draw_mask_with_objects
+from cil.learner.readers.mask_values import MaskLegend, draw_mask, draw_mask_with_objects, draw_thresholded
 from cil.learner.readers.pairs import only_label, pair_by_name
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
@@ -58,6 +59,16 @@ def add_pairs(
             objects = only_label(image, instances[image]) if instances else None
             draw = partial(draw_mask_with_objects, mask, objects) if objects else partial(draw_mask, mask)
             listing.entries.append(Entry(image, mask, draw, legends.of(mask), split))
+
+
+def apply_threshold(tree: Tree, listing: Listing, threshold: int) -> None:
+    """Make each mask black and white."""
+    if not 1 <= threshold <= 255:
+        raise CilError(f"--mask-threshold {threshold} is out of range. Give a grey value from 1 to 255, such as 128.")
+    for index, entry in enumerate(listing.entries):
+        if not (isinstance(entry.label, File) and isinstance(entry.legend, MaskLegend) and entry.legend.has_one_class):
+            raise CilError(f"--mask-threshold is for masks of one class, and {tree} has other labels. Leave it out.")
+        listing.entries[index] = replace(entry, draw=partial(draw_thresholded, entry.label, threshold))
 
 
 class Legends:

@@ -8,14 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, ImageOps
+from PIL import ExifTags
 from rich.progress import Progress
 
 from cil.learner.dataset import Mask
 from cil.learner.readers.listing import Drawing, DrawnObject, Entry, SizeWH, size_mismatch
 from cil.runtime.arrays import Array, Pixels
+from cil.runtime.contrast import ValueRange, Window, extent, to_eight_bits
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image, read_image, to_rgb
+from cil.runtime.images import FLIPPED_AXES, open_image, read_values, turn_upright, upright_values
 from cil.runtime.manifest import Task
 from cil.runtime.prefetch import prefetch
 
@@ -37,6 +38,7 @@ class Scanned:
     orientation: int
     image_bytes: int
     image_hash: bytes
+    extent: Window | None  # of its values, if it has more than 8 bits
     regions: tuple[Region, ...]
     objects: tuple[DrawnObject, ...]
     notes: tuple[str, ...]
@@ -56,10 +58,11 @@ def scan(entries: Sequence[Entry], task: Task, progress: Progress | None) -> tup
     return scanned, problems
 
 
-def load(item: Scanned, task: Task, labels: Mapping[int, int]) -> tuple[Pixels, Mask]:
+def load(item: Scanned, task: Task, labels: Mapping[int, int], value_range: ValueRange) -> tuple[Pixels, Mask]:
     """`labels` gives the label of each code."""
     entry = item.entry
-    image = read_image(io.BytesIO(entry.image.read()), entry.image)
+    values = read_values(io.BytesIO(entry.image.read()), entry.image, value_range=value_range)
+    image = to_eight_bits(values, value_range)
     drawing = _draw(entry, task, item.size_wh, item.orientation)
     codes, code_of_run, edges = _runs(drawing)
     if image.shape[1::-1] != item.size_wh or codes != [region.code for region in item.regions]:
@@ -71,29 +74,39 @@ def load(item: Scanned, task: Task, labels: Mapping[int, int]) -> tuple[Pixels, 
 def _scan_entry(entry: Entry, task: Task) -> Scanned | str:
     try:
         data = entry.image.read()
-        size_wh, orientation, image_hash = _check_image(data, entry.image)
+        size_wh, orientation, values = _check_image(data, entry.image)
         drawing = _draw(entry, task, size_wh, orientation)
         objects = tuple(drawing.find_objects())
     except CilError as error:
         return str(error)
-    return Scanned(entry, size_wh, orientation, len(data), image_hash, _regions(drawing), objects, drawing.notes)
+    digest = hashlib.sha256(repr(size_wh).encode())
+    digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
+    return Scanned(
+        entry=entry,
+        size_wh=size_wh,
+        orientation=orientation,
+        image_bytes=len(data),
+        image_hash=digest.digest()[:16],
+        extent=None if values.dtype == np.uint8 else extent(values),
+        regions=_regions(drawing),
+        objects=objects,
+        notes=drawing.notes,
+    )
 
 
-def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, bytes]:
+def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, Array]:
+    """Its upright size, its EXIF orientation, and its values, which may be fewer than its pixels."""
     with open_image(io.BytesIO(data), where) as image:
         size_wh = image.size
         image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
         orientation = image.getexif().get(ExifTags.Base.Orientation)
         turned_by_decoder = image.format == "TIFF"
-        ImageOps.exif_transpose(image, in_place=True)
-        pixels = to_rgb(image)
-        if turned_by_decoder:
-            size_wh = image.size
-        elif orientation in range(5, 9):
-            size_wh = size_wh[::-1]
-    digest = hashlib.sha256(repr(size_wh).encode())
-    digest.update(np.ascontiguousarray(pixels).data)
-    return size_wh, int(orientation) if orientation and orientation in range(2, 9) else 1, digest.digest()[:16]
+        values = upright_values(image)
+    if turned_by_decoder:
+        size_wh = values.shape[1], values.shape[0]
+    elif orientation in range(5, 9):
+        size_wh = size_wh[::-1]
+    return size_wh, int(orientation) if orientation in FLIPPED_AXES else 1, values
 
 
 def _draw(entry: Entry, task: Task, size_wh: SizeWH, orientation: int) -> Drawing:
@@ -106,10 +119,9 @@ def _draw(entry: Entry, task: Task, size_wh: SizeWH, orientation: int) -> Drawin
         size_tells = orientation == 1 or (orientation > 4 and width != height) or not drawing.values.any()
         return drawing if size_tells else drawing._replace(notes=(*drawing.notes, _TURNED))
     if orientation > 4 and (height, width) == size_wh:
-        flipped_axes = {5: (), 6: (1,), 7: (0, 1), 8: (0,)}[orientation]
         return drawing._replace(
-            values=np.flip(drawing.values.T, flipped_axes),
-            find_objects=partial(_turned_objects, drawing, flipped_axes, size_wh),
+            values=turn_upright(drawing.values, orientation),
+            find_objects=partial(_turned_objects, drawing, FLIPPED_AXES[orientation], size_wh),
         )
     raise size_mismatch(entry.label, (width, height), f"its image {entry.image}", size_wh)
 
