@@ -33,4 +33,5 @@ def describe(snapshot: Snapshot, precision: Precision) -> dict[str, str]:
         "task": manifest.settings.task,
         "model_hash": snapshot.hash,
         "precision": precision,
+        "value_range": json.dumps(manifest.settings.value_range),
     }

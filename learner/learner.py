@@ -61,9 +61,11 @@ class Learner:
         options: Mapping[str, object] | None = None,
         max_drop: float | None = None,
         val: PathLike | None = None,
+        value_range: str | tuple[float, float] | None = None,
+        mask_threshold: int | None = None,
     ) -> StepReport:
         """Learn one folder. The arguments are the flags of `cil learn`; see docs/commands.md."""
-        from cil.learner.readers import read_background, read_dataset
+        from cil.learner.readers import read_background, read_dataset, wanted_range
 
         started = time.perf_counter()
         for flag, value in {"--min-images": min_images, "--budget": budget, "--epochs": epochs}.items():
@@ -73,6 +75,7 @@ class Learner:
         check_choice_of_classes(classes, background=background)
         flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
         flags.check(self._current())
+        wanted = wanted_range(self._current(), value_range)
         chosen = {name: str(value) for name, value in (options or {}).items()}
         # Under torchrun every process trains, and the first alone commits.
         commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
@@ -80,10 +83,18 @@ class Learner:
             if isinstance(folder, Dataset):
                 data = folder
             elif background:
-                data = read_background(Path(folder), progress=progress)
+                data = read_background(Path(folder), value_range=wanted, progress=progress)
             else:
-                data = read_dataset(Path(folder), classes=classes, progress=progress)
-            judge = None if val is None else read_dataset(Path(val), scoring=True, progress=progress)
+                data = read_dataset(
+                    Path(folder), classes=classes, value_range=wanted, mask_threshold=mask_threshold, progress=progress
+                )
+            judge = (
+                None
+                if val is None
+                else read_dataset(
+                    Path(val), scoring=True, value_range=wanted, mask_threshold=mask_threshold, progress=progress
+                )
+            )
             self._check_data(data, judge)
             with self._folder.writing() if commits else nullcontext() as writer:
                 previous = self._current()
@@ -104,7 +115,9 @@ class Learner:
                     manifest = previous.manifest
                 else:
                     settings = implementation.configure(Request(backbone, flags.size, preset, chosen), data)
-                    manifest = Manifest.empty(replace(settings, min_images=min_images or 1))
+                    manifest = Manifest.empty(
+                        replace(settings, min_images=min_images or 1, value_range=data.value_range)
+                    )
                 manifest, values = records.admit_classes(_with_limits(manifest, budget, unknown), data)
                 if max_drop is not None and previous and not judge and manifest.settings.method != "mixture":
                     raise CilError(f"--max-drop needs --val DIR with {manifest.settings.method}, whose features move.")

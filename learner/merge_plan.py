@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cil.runtime.contrast import show_value_range
 from cil.runtime.errors import raise_together
 from cil.runtime.folder import Snapshot, sha256
 from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
@@ -31,6 +32,8 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
     facts = {"task": (a.task, b.task), "--backbone": (a.backbone, b.backbone)}
     if a.task == b.task:
         facts["--size"] = "{}x{}".format(*a.size), "{}x{}".format(*b.size)
+    if isinstance(a.value_range, tuple) or isinstance(b.value_range, tuple):
+        facts["--value-range"] = show_value_range(a.value_range), show_value_range(b.value_range)
     problems = [
         f"{here} has {what} {one}, and {there} has {other}. Start both devices from copies of one model."
         for what, (one, other) in facts.items()

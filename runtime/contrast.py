@@ -76,6 +76,13 @@ def is_clipped(image: Window, window: Window) -> bool:
     return inside < (image[1] - image[0]) / 2
 
 
+def is_deep_frame(array: Array, value_range: ValueRange) -> bool:
+    """Floats count only under a fixed window: elsewhere they are more likely a photo that the caller has normalised."""
+    deep_types = "uif" if isinstance(value_range, tuple) else "u" if value_range else ""
+    is_picture = array.ndim >= 2 and array.shape[2:] in ((), (3,)) and array.size > 0
+    return is_picture and array.dtype.kind in deep_types and array.itemsize > 1
+
+
 def to_eight_bits(values: Array, value_range: ValueRange) -> Pixels:
     """`values` is grey [H, W] or RGB [H, W, 3]. Values that are not numbers become black."""
     if values.dtype == np.uint8:

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
-from cil.runtime.names import MAX_VALUE, UNUSED_VALUE, name_key
+from cil.runtime.names import MAX_VALUE, UNUSED_VALUE, name_key, rejection_name
 
 FORMAT = 1
 MAX_SIDE = 2048
@@ -40,6 +41,7 @@ class Settings(Record, frozen=True, kw_only=True):
     budget: Count | None = None  # most bytes in the store
     min_images: Count = 1  # fewest images behind any stored row
     unknown: float | None = None  # classification answers "unknown" beyond this distance
+    value_range: ValueRange = None  # how 16-bit and float images become 8 bits
 
 
 class ClassRecord(Record, frozen=True, kw_only=True):
@@ -80,7 +82,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     def names(self) -> tuple[str, ...]:
         """Item i names mask value i. A value without a class has a placeholder."""
         known = {record.value: record.name for record in self.classes}
-        known[0] = "background" if self.settings.task == "segmentation" else "unknown"
+        known[0] = "background" if self.settings.task == "segmentation" else rejection_name(known.values())
         return tuple(known.get(value, f"(unused {value})") for value in range(self.next_value))
 
     def find(self, name: str) -> ClassRecord | None:

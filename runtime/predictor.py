@@ -7,19 +7,20 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from cil.runtime.arrays import Labels, Pixels
+from cil.runtime.arrays import Array, Labels, Pixels
+from cil.runtime.contrast import ValueRange, is_deep_frame, to_pixels
 from cil.runtime.engines.choice import open_engine
 from cil.runtime.engines.engine import Engine, with_newest_step
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, to_rgb
+from cil.runtime.images import read_image, upright_values
 from cil.runtime.manifest import ClassRecord
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.region import Region, RoiLike, TileLike
 
-ImageLike = str | os.PathLike[str] | Pixels | Image.Image
+ImageLike = str | os.PathLike[str] | Array | Image.Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +91,22 @@ class Predictor:
         return self._step.hash
 
     def predict(self, image: ImageLike) -> Prediction:
-        """`image` is a file, a PIL image, or a uint8 RGB array [H, W, 3]."""
-        return self._step.predict(_pixels(image))
+        """`image` is a file, a PIL image, or a uint8 RGB array [H, W, 3].
+
+        A model that was taught from 16-bit or float images also takes such arrays, grey or RGB.
+        """
+        return self._step.predict(_pixels(image, self._step.manifest.settings.value_range))
 
 
-def _pixels(image: ImageLike) -> Pixels:
+def _pixels(image: ImageLike, value_range: ValueRange) -> Pixels:
     if isinstance(image, str | os.PathLike):
-        return read_image(Path(image).expanduser())
+        return read_image(Path(image).expanduser(), value_range=value_range)
     if isinstance(image, Image.Image):
-        image = to_rgb(ImageOps.exif_transpose(image))
+        image = to_pixels(upright_values(image, value_range, in_place=False), value_range)
     if not isinstance(image, np.ndarray):
         raise CilError(f"Cannot predict from a {type(image).__name__}. Give a file, a PIL image or a NumPy array.")
+    if is_deep_frame(image, value_range):
+        return to_pixels(image, value_range)
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
         raise CilError(f"The image is {image.dtype} with shape {image.shape}. Give uint8 RGB with shape (H, W, 3).")
     return image

@@ -19,6 +19,10 @@ SeedOption = Annotated[int, typer.Option("--seed", help="The same inputs and see
 MaxDropOption = Annotated[
     float | None, typer.Option("--max-drop", metavar="POINTS", help="Refuse the step if an old class falls further.")
 ]
+MaskThresholdOption = Annotated[
+    int | None,
+    typer.Option("--mask-threshold", metavar="GREY", help="In soft masks, the class is this grey and above."),
+]
 WeightsOption = Annotated[
     Path | None, typer.Option("--weights", metavar="DIR", help="A local folder of pretrained weights (or CIL_WEIGHTS).")
 ]

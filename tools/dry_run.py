@@ -7,7 +7,7 @@ from typing import Any
 
 from cil.learner.dataset import Dataset
 from cil.learner.flags import FixedFlags, check_choice_of_classes, check_task
-from cil.learner.readers import read_background, read_dataset
+from cil.learner.readers import read_background, read_dataset, wanted_range
 from cil.learner.records import is_learned
 from cil.runtime.folder import ModelFolder
 from cil.runtime.manifest import Manifest
@@ -25,16 +25,21 @@ def describe_folder(
     background: bool,
     out: Path | None,
     as_json: bool,
+    value_range: str | None = None,
+    mask_threshold: int | None = None,
 ) -> None:
     sheet = sheet_path(out, folder) if out else None
     snapshot = ModelFolder(model).load() if ModelFolder(model).exists() else None
     check_choice_of_classes(classes, background=background)
     flags.check(snapshot)
+    wanted = wanted_range(snapshot, value_range)
     with progress_bars() as progress:
         if background:
-            data = read_background(folder, progress=progress)
+            data = read_background(folder, value_range=wanted, progress=progress)
         else:
-            data = read_dataset(folder, classes=classes, progress=progress)
+            data = read_dataset(
+                folder, classes=classes, value_range=wanted, mask_threshold=mask_threshold, progress=progress
+            )
     if snapshot:
         check_task(data, snapshot)
     if sheet:

@@ -23,7 +23,7 @@ class Evaluation:
 def evaluate_model(model: Path, folder: Path, engine: str) -> Evaluation:
     snapshot = ModelFolder(model).load()
     with progress_bars() as progress:
-        data = read_dataset(folder, scoring=True, progress=progress)
+        data = read_dataset(folder, scoring=True, value_range=snapshot.manifest.settings.value_range, progress=progress)
         check_task(data, snapshot)
         predictor = Predictor(model, engine=engine)
         scores = score_dataset(data, predictor.names, lambda image: predictor.predict(image).labels, progress)

@@ -131,7 +131,9 @@ class _Job:
 
     def run_image(self, item: Item) -> Row | CilError:
         try:
-            frame = read_image(item.source) if isinstance(item.source, Path) else item.source
+            frame = item.source
+            if isinstance(frame, Path):
+                frame = read_image(frame, value_range=self.step.manifest.settings.value_range)
         except CilError as error:
             return error
         try:

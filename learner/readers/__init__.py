@@ -15,6 +15,7 @@ from cil.learner.readers import class_folders, class_table, coco, labelme, masks
 from cil.learner.readers.assemble import assemble, build
 from cil.learner.readers.checking import check
 from cil.learner.readers.deep_images import WantedRange, settle_range
+from cil.learner.readers.deep_images import wanted_range as wanted_range
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
 from cil.learner.readers.tree import Tree
 from cil.learner.readers.unread import why_no_labels
@@ -47,7 +48,7 @@ def read_dataset(
         _require_images(tree)
         raise why_no_labels(tree)
     if mask_threshold is not None:
-        masks.apply_threshold(tree, listing, mask_threshold)
+        masks.apply_threshold(listing, mask_threshold)
     listing.warnings += _unread_images(tree)
     return assemble(str(tree), listing, classes=classes, scoring=scoring, value_range=value_range, progress=progress)
 

@@ -61,14 +61,15 @@ def add_pairs(
             listing.entries.append(Entry(image, mask, draw, legends.of(mask), split))
 
 
-def apply_threshold(tree: Tree, listing: Listing, threshold: int) -> None:
-    """Make each mask black and white."""
+def apply_threshold(listing: Listing, threshold: int) -> None:
+    """Make each mask of one class black and white."""
     if not 1 <= threshold <= 255:
         raise CilError(f"--mask-threshold {threshold} is out of range. Give a grey value from 1 to 255, such as 128.")
     for index, entry in enumerate(listing.entries):
-        if not (isinstance(entry.label, File) and isinstance(entry.legend, MaskLegend) and entry.legend.has_one_class):
-            raise CilError(f"--mask-threshold is for masks of one class, and {tree} has other labels. Leave it out.")
-        listing.entries[index] = replace(entry, draw=partial(draw_thresholded, entry.label, threshold))
+        if isinstance(entry.label, File) and isinstance(entry.legend, MaskLegend) and entry.legend.has_one_class:
+            listing.entries[index] = replace(entry, draw=partial(draw_thresholded, entry.label, threshold))
+        else:
+            listing.warnings.append("--mask-threshold is for masks of one class, and leaves other labels as they are.")
 
 
 class Legends:

@@ -26,7 +26,7 @@ def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) 
         raise CilError("The request holds no image. Send one, such as with: curl --data-binary @photo.jpg")
     with open_image(io.BytesIO(data), "The upload") as image:
         check_image_size(1, image.height, image.width)
-    frame = read_image(io.BytesIO(data), "The upload")
+    frame = read_image(io.BytesIO(data), "The upload", value_range=step.manifest.settings.value_range)
     prediction = step.predict(frame)
     if form == "overlay":
         return reply(step, encode_jpeg(draw_overlay(frame, prediction)), "image/jpeg")

@@ -80,7 +80,8 @@ def test_the_contrast_survives_alike_in_learning_and_predicting(tmp_path, camera
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".ppm"])
 def test_12_bit_colour(tmp_path, suffix):
     colour = np.random.default_rng(0).integers(0, 4096, (6, 8, 3), np.uint16)
-    assert cv2.imwrite(str(file := tmp_path / f"a{suffix}"), colour[..., ::-1])
+    file = tmp_path / f"a{suffix}"
+    assert cv2.imwrite(str(file), colour[..., ::-1])
     np.testing.assert_array_equal(read_image(file, value_range=(0, 4095)), np.rint(colour / 4095 * 255))
 
 
@@ -165,7 +166,12 @@ def test_the_flag_sets_the_first_step_and_cannot_change_a_model(tmp_path):
     assert [wanted_range(None, flag) for flag in (None, " 0, 4095", "own")] == ["fit", (0, 4095), "own"]
     model = model_with(tmp_path / "model", (0, 4095))
     assert wanted_range(model) == wanted_range(model, (0, 4095)) == (0, 4095)
-    for flag, cause in {"0,1023": "contradicts", "9,3": "not a range", "0,inf": "not a range", "hot": "not a range"}.items():
+    for flag, cause in {
+        "0,1023": "contradicts",
+        "9,3": "not a range",
+        "0,inf": "not a range",
+        "hot": "not a range",
+    }.items():
         with pytest.raises(CilError, match=cause):
             wanted_range(model, flag)
 

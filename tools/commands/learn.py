@@ -10,6 +10,7 @@ from cil.tools.console import (
     DEFAULT_MODEL,
     DeviceOption,
     JsonOption,
+    MaskThresholdOption,
     MaxDropOption,
     ModelOption,
     SeedOption,
@@ -33,11 +34,15 @@ def learn(
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="Learn only these of the folder's classes.")
     ] = None,
+    mask_threshold: MaskThresholdOption = None,
     method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
     preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
     backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
     size: Annotated[str | None, _first("The size that images are stretched to.", metavar="N|WxH")] = None,
     min_images: Annotated[int | None, _first("The fewest images behind any stored centre.")] = None,
+    value_range: Annotated[
+        str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
+    ] = None,
     budget: Annotated[int | None, typer.Option(metavar="BYTES", help="Hold the store under this size.")] = None,
     unknown: Annotated[
         float | None, typer.Option(metavar="DISTANCE", help='Classification answers "unknown" beyond this; 0 is off.')
@@ -71,7 +76,15 @@ def learn(
 
         flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
         describe_folder(
-            folder, model, flags, classes=chosen, background=background is not None, out=out, as_json=as_json
+            folder,
+            model,
+            flags,
+            classes=chosen,
+            background=background is not None,
+            out=out,
+            as_json=as_json,
+            value_range=value_range,
+            mask_threshold=mask_threshold,
         )
         return
     report = Learner(model, device=device, weights=weights, progress=True).learn(
@@ -90,6 +103,8 @@ def learn(
         options=parse_options(options or []),
         max_drop=max_drop,
         val=val,
+        value_range=value_range,
+        mask_threshold=mask_threshold,
     )
     if report.model_hash:  # under torchrun, the first process alone has a report
         print_step(report, as_json=as_json)
