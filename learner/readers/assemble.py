@@ -25,7 +25,7 @@ def assemble(
     *,
     classes: Sequence[str] | None,
     scoring: bool,
-    value_range: WantedRange,
+    value_range: WantedRange = "fit",
     progress: Progress | None,
 ) -> Dataset:
     sizes = Counter(entry.split for entry in listing.entries)
