@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder, Snapshot
+from cil.runtime.folder import UNDO_STEPS, UNDO_STEPS_WITH_OWN_BACKBONE, ModelFolder, Snapshot
 from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
 from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
 from cil.runtime.store import Store, encode_store
@@ -27,7 +27,11 @@ def _why_no_history(manifest: Manifest) -> str:
         return "it is at its first step. To start afresh, delete the folder."
     if manifest.steps[-1].kind == "forget":
         return "forgetting a class erased the earlier steps. To have the class back, learn it again."
-    return f"it does not keep the step before step {len(manifest.steps)}. Restore that step from a copy or a pack."
+    most = UNDO_STEPS_WITH_OWN_BACKBONE if "weights" in manifest.objects else UNDO_STEPS
+    return (
+        f"it does not keep the step before step {len(manifest.steps)}. The number of earlier steps that this model "
+        f"keeps is at most {most}. Restore that step from a copy or a pack."
+    )
 
 
 def rename(folder: ModelFolder, old: str, new: str) -> Snapshot:
