@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cil.runtime.errors import CilError
-from cil.runtime.files import write_atomically
+from cil.runtime.files import write_together
 
 
 def refuse_inside(out: Path, folder: Path, what: str) -> None:
@@ -18,7 +18,5 @@ def refuse_file(out: Path) -> None:
 
 
 def write_folder(out: Path, files: Mapping[str, bytes]) -> None:
-    """In the order given, each file whole. Other files in the folder stay."""
-    for name, data in files.items():
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(out / name, data)
+    """All of the files or none, so that two steps are never mixed. Other files in the folder stay."""
+    write_together({out / name: data for name, data in files.items()})

@@ -20,7 +20,6 @@ def write_onnx(snapshot: Snapshot, out: Path, precision: Precision) -> None:
     if out.is_dir():
         raise CilError(f"{out} is a folder, and --format onnx writes one file. Name it, such as: {out / 'model.onnx'}")
     data = whole_graph(snapshot, precision).SerializeToString(deterministic=True)
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, data)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import safetensors.numpy
 
 from cil.runtime.arrays import Array
-from cil.runtime.errors import CilError
+from cil.runtime.errors import CilError, cannot_take_writes
 from cil.runtime.folder import sha256
 
 FILE_NAME = "model.safetensors"
@@ -78,6 +78,8 @@ def _download(backbone: str) -> Path:
     try:
         return Path(hf_hub_download(source.repository, FILE_NAME, revision=source.revision))
     except Exception as error:  # the hub's network errors have no common base across its versions
+        if cannot_take_writes(error):
+            raise
         raise CilError(
             f"The weights of {backbone} are not on this machine and could not be downloaded ({type(error).__name__}). "
             f"Fetch {source.url} elsewhere, copy it to a folder, and name that folder with --weights or CIL_WEIGHTS."

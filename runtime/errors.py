@@ -1,9 +1,16 @@
 """The errors that users see. Anything else is a bug, and keeps its traceback."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 MAX_PROBLEMS_SHOWN = 50
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: "Free some space, or write to another disk.",
+    errno.EDQUOT: "Free some space, or raise this user's quota.",
+    errno.EFBIG: "Raise the file size limit (ulimit -f), or write to a file system that takes larger files.",
+    errno.EROFS: "Mount the disk for writing, or write to another.",
+}
 
 
 class CilError(Exception):
@@ -20,6 +27,15 @@ class CheckFailed(CilError):
     """A check that the user asked for did not pass."""
 
     exit_status = 1
+
+
+def cannot_take_writes(error: BaseException) -> bool:
+    """Whether the disk is at fault, and not the program."""
+    return isinstance(error, OSError) and error.errno in _REMEDIES
+
+
+def remedy_for(error: OSError) -> str:
+    return _REMEDIES.get(error.errno, "Check the path and its permissions.")
 
 
 def raise_together(where: object, problems: Sequence[str]) -> None:

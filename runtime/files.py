@@ -1,12 +1,15 @@
-"""Writing a file whole or not at all, and the per-user cache."""
+"""Writing files whole or not at all, and the per-user cache."""
 
+import errno
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from cil.runtime.errors import CilError
 
 TEMPORARY_PREFIX = ".cil-tmp-"
 
@@ -16,17 +19,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CIL_CACHE") or user_cache_path("cil")).expanduser()
 
 
-class WholeFile:
-    """A file that is written under a temporary name, and takes the place of `path` only when it is complete.
+class WholeFiles:
+    """Files that are written under temporary names, and take their places only when all of them are complete.
 
-    As a context manager it commits at the end of the block, and leaves nothing behind if the block fails.
+    A `with` block commits at its end. If it fails, the old files stay, and the folders that it made are removed.
+    An OSError names the file that was meant.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+    def __init__(self) -> None:
+        self._temporaries: dict[Path, Path] = {}
+        self._made_folders: list[Path] = []
 
-    def __enter__(self) -> "WholeFile":
+    def __enter__(self) -> "WholeFiles":
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -36,13 +40,36 @@ class WholeFile:
         finally:
             self.discard()
 
+    def temporary_for(self, path: Path) -> Path:
+        """Where to write the content of `path`."""
+        if path not in self._temporaries:
+            if path.exists() and not path.is_file():  # a rename would replace even a device such as /dev/null
+                raise OSError(errno.EEXIST, "It exists, and is not an ordinary file", str(path))
+            if missing := [folder for folder in reversed(path.parents) if not folder.exists()]:
+                self._made_folders += missing
+                make_folder(path.parent)
+            self._temporaries[path] = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+        return self._temporaries[path]
+
+    def append(self, path: Path, data: bytes, *, sync: bool = False) -> None:
+        """Add to the content of `path`. With `sync`, wait until it is on the disk."""
+        with blaming(path):
+            _write(self.temporary_for(path), "ab", data, sync=sync)
+
     def commit(self) -> None:
-        with blaming(self.path):
-            self.temporary.replace(self.path)
+        for path, temporary in self._temporaries.items():
+            with blaming(path):
+                temporary.replace(path)
+        self._temporaries, self._made_folders = {}, []
 
     def discard(self) -> None:
-        with suppress(OSError):
-            self.temporary.unlink()
+        for temporary in self._temporaries.values():
+            with suppress(OSError):
+                temporary.unlink()
+        for folder in reversed(self._made_folders):
+            with suppress(OSError):
+                folder.rmdir()
+        self._temporaries, self._made_folders = {}, []
 
 
 @contextmanager
@@ -54,26 +81,49 @@ def blaming(path: object) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
+def write_together(contents: Mapping[Path, bytes], *, sync: bool = True) -> None:
+    """A full disk leaves every old file as it was. Without `sync`, a power cut may still leave an empty one."""
+    with WholeFiles() as files:
+        for path, data in contents.items():
+            files.append(path, data, sync=sync)
+    for folder in {path.parent for path in contents if sync}:
+        sync_folder(folder)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """After a crash or a power cut, `path` holds its old bytes or all of `data`. An OSError means the old bytes."""
-    with WholeFile(path) as file, blaming(path):
-        _write_to_disk(file.temporary, data)
-    sync_folder(path.parent)
+    write_together({path: data})
 
 
 def write_through(temporary: Path, path: Path, data: bytes) -> None:
     """Put `data` on the disk as `temporary`, then rename that to `path`."""
     with blaming(path):
-        _write_to_disk(temporary, data)
+        _write(temporary, "wb", data, sync=True)
         temporary.replace(path)
     sync_folder(path.parent)
 
 
-def _write_to_disk(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
+def _write(path: Path, mode: str, data: bytes, *, sync: bool) -> None:
+    with path.open(mode) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def make_folder(path: Path) -> None:
+    refuse_dangling_link(path)
+    path.mkdir(parents=True, exist_ok=True)
+
+
+def refuse_dangling_link(path: Path) -> None:
+    """The system would only say that the path is missing, or that it exists."""
+    for part in (path, *path.parents):
+        if part.is_symlink() and not part.exists():
+            raise CilError(
+                f"{part} is a link to {part.readlink()}, which does not exist. "
+                "Mount or restore what it points to, or remove the link."
+            )
 
 
 def sync_folder(path: Path) -> None:

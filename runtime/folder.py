@@ -12,8 +12,16 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from cil.runtime.arrays import Array
-from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.files import TEMPORARY_PREFIX, sync_folder, write_atomically, write_through
+from cil.runtime.errors import CilError, DamagedModel, remedy_for
+from cil.runtime.files import (
+    TEMPORARY_PREFIX,
+    make_folder,
+    refuse_dangling_link,
+    sync_folder,
+    write_atomically,
+    write_through,
+)
+from cil.runtime.inputs import is_clutter
 from cil.runtime.manifest import Manifest, Role
 from cil.runtime.store import MAX_STORE_BYTES, RESTORE, Store, decode_store, encode_store
 
@@ -62,6 +70,7 @@ class ModelFolder:
 
     def load(self) -> Snapshot:
         if not self.store_path.is_file():
+            refuse_dangling_link(self.store_path)
             if self.has_lost_its_store():
                 raise DamagedModel(
                     f"{self.store_path} is missing, though {self.objects_path} holds a model's other files. "
@@ -146,7 +155,7 @@ class ModelFolder:
         had_lock = lock_path.exists()
         try:
             with _explained(self.path):
-                self.path.mkdir(parents=True, exist_ok=True)
+                make_folder(self.path)
                 lock.acquire()
             try:
                 yield writer
@@ -165,7 +174,7 @@ class ModelFolder:
             raise CilError(f"{self.path} is a file, and a model is a folder. Give --model a folder.")
         if not self.path.is_dir():
             return
-        names = {path.name for path in self.path.iterdir() if not path.name.startswith(".")}
+        names = {path.name for path in self.path.iterdir() if not is_clutter(path.name)}
         if STORE_NAME not in names and (other := names - {OBJECTS_NAME, CHECKPOINT_NAME, *DRIVE_FOLDERS}):
             raise CilError(f"{self.path} holds {min(other)!r} and no model. Give --model a new or empty folder.")
 
@@ -176,6 +185,7 @@ class Writer:
     def __init__(self, folder: ModelFolder) -> None:
         self.folder = folder
         self.committed = False
+        self.written: set[str] = set()  # the objects that were missing or damaged
         self._added: set[str] = set()
 
     def commit(self, store: Store, objects: Mapping[Role, bytes], *, keep_history: bool = True) -> Snapshot:
@@ -196,11 +206,12 @@ class Writer:
             if not folder.exists() and not folder.objects():
                 folder.first_store_path.touch()
                 sync_folder(folder.path)
-            folder.objects_path.mkdir(exist_ok=True)
+            make_folder(folder.objects_path)
             if not path.exists():
                 self._added.add(path.name)
             if not path.is_file() or path.read_bytes() != data:
                 write_atomically(path, data)
+                self.written.add(path.name)
         return path.name
 
     def replace_store(self, data: bytes) -> Snapshot:
@@ -259,6 +270,5 @@ def _explained(folder: Path) -> Iterator[None]:
         raise CilError(f"Another cil process is changing {folder}. Try again when it has finished.") from error
     except OSError as error:
         raise CilError(
-            f"Cannot write to {folder}: {error.strerror}. The model is unchanged. "
-            "Free some space, make the folder writable, or choose another with --model."
+            f"Cannot write to {folder}: {error.strerror}. The model is unchanged. {remedy_for(error)}"
         ) from error

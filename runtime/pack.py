@@ -8,6 +8,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ MAGIC = b"CILPACK1"
 ROLES: tuple[Role, ...] = ("backbone", "head", "weights")
 HEADER = struct.Struct("<8s4Q")  # magic, then the lengths of the store and of ROLES; 0 means left out
 MAX_OBJECT_BYTES = 2**31  # the most that an ONNX file can hold
+
+Effect = Literal["installed", "repaired", "none"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,6 @@ def write_pack(step: Snapshot, out: Path, *, backbone: bool = True) -> int:
     carried = step.manifest.objects.keys() - (set() if backbone else {"backbone"})
     parts = [step.data, *(step.read(role) if role in carried else b"" for role in ROLES)]
     data = b"".join([HEADER.pack(MAGIC, *map(len, parts)), *parts])
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, data)
     return len(data)
 
@@ -87,7 +89,13 @@ def _parse(path: Path) -> Pack:
 
 
 def install(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Snapshot, bool]:
-    """Commit the step in a pack. Returns the model, and whether it changed.
+    """As `install_pack`, but returns whether the folder changed."""
+    step, effect = install_pack(path, folder, force=force)
+    return step, effect != "none"
+
+
+def install_pack(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Snapshot, Effect]:
+    """Commit the step in a pack. If that is the model's step already, mend its missing or damaged objects.
 
     With `force`, it replaces a model that it does not continue, or one whose store is damaged or lost.
     """
@@ -103,14 +111,14 @@ def install(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Sn
         for data in pack.objects.values():
             writer.add_object(data)
         if current and installed:
-            return current, False
+            return current, "repaired" if writer.written else "none"
         if current is None or _forgets(manifest, current.manifest):
-            return writer.replace_store(pack.data), True
+            return writer.replace_store(pack.data), "installed"
         if manifest.objects.get("previous") == current.hash:
             writer.add_object(current.data)
-            return writer.replace_store(pack.data), True
+            return writer.replace_store(pack.data), "installed"
         # This folder skipped steps, and its undo must lead back to the one that it had.
-        return writer.commit(pack.store, {}), True
+        return writer.commit(pack.store, {}), "installed"
 
 
 def _current(folder: ModelFolder, *, force: bool) -> Snapshot | None:

@@ -3,14 +3,14 @@
 import gc
 import sys
 from importlib import import_module
-from io import TextIOWrapper
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from cil import __version__
-from cil.runtime.errors import CilError
+from cil.runtime.errors import CilError, cannot_take_writes, remedy_for
 from cil.tools.console import messages
+from cil.tools.streams import guarded_streams
 
 # The modules of tools/commands, in the order of --help.
 COMMANDS = "learn export predict serve evaluate audit history editing transfer bench doctor demo"
@@ -34,18 +34,16 @@ def cil(
 
 
 def main() -> None:
-    cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")  # a name may not fit the locale
-    try:
-        app(prog_name="cil")
-    except CilError as error:
-        messages.print(f"error: {error}")
-        sys.exit(error.exit_status)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        messages.print(
-            f"error: {error.filename}: {error.strerror}. Check the path, its permissions and the free space."
-        )
-        sys.exit(CilError.exit_status)
-    finally:
-        gc.freeze()  # collecting torch's objects on the way out takes half a second
+    with guarded_streams():
+        try:
+            app(prog_name="cil")
+        except CilError as error:
+            messages.print(f"error: {error}")
+            sys.exit(error.exit_status)
+        except OSError as error:
+            if error.filename is None and not cannot_take_writes(error):
+                raise
+            messages.print(f"error: {error.filename or 'A write failed'}: {error.strerror}. {remedy_for(error)}")
+            sys.exit(CilError.exit_status)
+        finally:
+            gc.freeze()  # collecting torch's objects on the way out takes half a second

@@ -1,6 +1,7 @@
 """What all commands share: their common options, and how they print."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,7 +34,11 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")  # one write, so that it fails whole
+
+
+def print_note(note: str) -> None:
+    messages.print(f"note: {note}")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:

@@ -1,5 +1,6 @@
 """Generated scenes: textured objects on a textured ground, with exact masks."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cil.runtime.arrays import Array, Pixels
+from cil.runtime.files import write_together
 
 # name: (sides of its outline, colour, stripes across it)
 OBJECTS = {
@@ -53,14 +55,13 @@ def write_segmentation(
 ) -> Path:
     """A plain step folder. `unlabelled` objects appear in every other image, marked "none of these"."""
     rng = np.random.default_rng([seed, *"".join(names).encode()])
-    for part in ("images", "masks"):
-        (folder / part).mkdir(parents=True)
-    (folder / "classes.txt").write_text("\n".join(["background", *names]) + "\n", encoding="utf-8")
+    files = {folder / "classes.txt": "".join(f"{name}\n" for name in ["background", *names]).encode()}
     for number in range(count):
         image, mask = draw_scene([*names, *(unlabelled if number % 2 else ())], size_wh, rng)
         mask[mask > len(names)] = 0
-        Image.fromarray(image).save(folder / "images" / f"scene{number:03}.jpg", quality=92)
-        Image.fromarray(mask).save(folder / "masks" / f"scene{number:03}.png")
+        files[folder / "images" / f"scene{number:03}.jpg"] = _encoded(image, "JPEG", quality=92)
+        files[folder / "masks" / f"scene{number:03}.png"] = _encoded(mask, "PNG")
+    write_together(files, sync=False)
     return folder
 
 
@@ -68,9 +69,16 @@ def write_classification(
     folder: Path, names: Sequence[str], count: int, *, size_wh: tuple[int, int] = (64, 64), seed: int = 0
 ) -> Path:
     """One folder a class, with `count` images in each."""
+    files = {}
     for name in names:
         rng = np.random.default_rng([seed, *name.encode()])
-        (folder / name).mkdir(parents=True)
         for number in range(count):
-            Image.fromarray(draw_scene([name], size_wh, rng)[0]).save(folder / name / f"{name}{number:03}.png")
+            files[folder / name / f"{name}{number:03}.png"] = _encoded(draw_scene([name], size_wh, rng)[0], "PNG")
+    write_together(files, sync=False)
     return folder
+
+
+def _encoded(pixels: Pixels, format: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, format, **options)
+    return file.getvalue()

@@ -1,7 +1,8 @@
 """Video files through PyAV, and cameras through OpenCV."""
 
+from cil.runtime.inputs import VIDEO_SUFFIXES
 from cil.runtime.video.capture import captured_frames, import_opencv
-from cil.runtime.video.reader import VIDEO_SUFFIXES, VideoFile, VideoFrame
+from cil.runtime.video.reader import VideoFile, VideoFrame
 from cil.runtime.video.writer import VideoWriter
 
 __all__ = ["VIDEO_SUFFIXES", "VideoFile", "VideoFrame", "VideoWriter", "captured_frames", "import_opencv"]

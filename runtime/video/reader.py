@@ -17,10 +17,6 @@ from cil.runtime.video.decoding import Decoding
 from cil.runtime.video.look import Look, Orientation
 from cil.runtime.video.losses import Losses
 
-_COMMON = ".3g2 .3gp .asf .avi .f4v .flv .ivf .m4v .mkv .mov .mp4 .mpeg .mpg .ogv .qt .ts .vob .webm .wmv .y4m"
-_RECORDERS = ".dav .dv .lrv .m2t .m2ts .mod .mts .mxf .ps .tod"
-_BARE_STREAMS = ".264 .265 .avc .h264 .h265 .hevc .m2v .mjpeg .mjpg"
-VIDEO_SUFFIXES = frozenset(f"{_COMMON} {_RECORDERS} {_BARE_STREAMS}".split())
 DEFAULT_RATE = 25.0
 MAX_RATE = 1000.0
 

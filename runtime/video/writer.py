@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.files import WholeFile, blaming
+from cil.runtime.files import WholeFiles, blaming
 from cil.runtime.video.look import BT709, Look
 from cil.runtime.video.reader import VideoFile
 
@@ -30,7 +30,8 @@ class VideoWriter:
     """
 
     def __init__(self, path: Path, rate: float, *, like: VideoFile | None = None) -> None:
-        self._file, self._rate = WholeFile(path), Fraction(rate).limit_denominator(1001)
+        self._path, self._files = path, WholeFiles()
+        self._rate = Fraction(rate).limit_denominator(1001)
         self._time_base = like.time_base if like else 1 / self._rate
         self._look = like.look if like else Look()
         self._converter = VideoReformatter()
@@ -55,7 +56,7 @@ class VideoWriter:
         stamp = max(round(time / self._time_base), self._last_stamp + 1)
         self._durations[stamp] = max(1, round(duration / self._time_base))
         self._last_stamp, self._next_time = stamp, time + duration
-        with blaming(self._file.path):
+        with blaming(self._path):
             container = self._container or self._start(frame)
             picture = self._convert(frame, container.streams.video[0])
             picture.pts, picture.time_base = stamp, self._time_base
@@ -65,10 +66,10 @@ class VideoWriter:
         if self._container is None:
             return
         try:
-            with blaming(self._file.path):
+            with blaming(self._path):
                 self._encode(self._container, None)
                 self._container.close()
-            self._file.commit()
+            self._files.commit()
         finally:
             self._abandon()
 
@@ -77,13 +78,13 @@ class VideoWriter:
         if container is not None:
             with suppress(av.FFmpegError):
                 container.close()
-        self._file.discard()
+        self._files.discard()
 
     def _start(self, frame: Pixels) -> OutputContainer:
         height, width = frame.shape[:2]
-        self._file.path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = self._files.temporary_for(self._path).resolve()
         # With its index first, the file plays while it still loads.
-        container = av.open(str(self._file.temporary.resolve()), "w", "mp4", options={"movflags": "+faststart"})
+        container = av.open(str(temporary), "w", "mp4", options={"movflags": "+faststart"})
         self._container = container
         codec, options = _VP9 if width % 2 or height % 2 else _H264
         stream = container.add_stream(codec, self._rate, dict(options))
@@ -111,7 +112,7 @@ class VideoWriter:
         try:
             packets = container.streams.video[0].encode(picture)
         except av.FFmpegError as error:
-            raise CilError(f"Cannot encode {self._file.path}: {error.strerror}. Scale the video down.") from error
+            raise CilError(f"Cannot encode {self._path}: {error.strerror}. Scale the video down.") from error
         for packet in packets:
             packet.duration = self._durations.pop(packet.pts)
             container.mux(packet)

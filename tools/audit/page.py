@@ -46,7 +46,6 @@ def _is_page_or_empty(path: Path) -> bool:
 
 
 def write_page(audit: Audit, out: Path) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, render_page(audit).encode())
 
 

@@ -10,6 +10,12 @@ from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption
 
 app = typer.Typer()
 
+_HEADLINES = {
+    "installed": "Installed.",
+    "repaired": "Repaired: files of this step were missing or damaged, and the pack has replaced them.",
+    "none": "Already installed.",
+}
+
 
 @app.command()
 def pack(
@@ -23,12 +29,15 @@ def pack(
     as_json: JsonOption = False,
 ) -> None:
     """Write the model's current step as one file, for cil install on another device."""
-    from cil.runtime.folder import ModelFolder
+    from cil.runtime.engines.engine import with_newest_step
+    from cil.runtime.folder import ModelFolder, Snapshot
     from cil.runtime.pack import write_pack
 
-    step = ModelFolder(model).load()
-    path = (out or Path(f"step{len(step.manifest.steps)}.cilpack")).expanduser()
-    size = write_pack(step, path, backbone=not no_backbone)
+    def write(step: Snapshot) -> tuple[Snapshot, Path, int]:
+        path = (out or Path(f"step{len(step.manifest.steps)}.cilpack")).expanduser()
+        return step, path, write_pack(step, path, backbone=not no_backbone)
+
+    step, path, size = with_newest_step(ModelFolder(model), write)
     print_change(step, f"Wrote {path} ({size:,} bytes).", changed=False, as_json=as_json, path=str(path), bytes=size)
 
 
@@ -45,5 +54,5 @@ def install(
     from cil.runtime import pack
     from cil.runtime.folder import ModelFolder
 
-    step, changed = pack.install(file.expanduser(), ModelFolder(model), force=force)
-    print_change(step, "Installed." if changed else "Already installed.", changed=changed, as_json=as_json)
+    step, effect = pack.install_pack(file.expanduser(), ModelFolder(model), force=force)
+    print_change(step, _HEADLINES[effect], changed=effect != "none", as_json=as_json, repaired=effect == "repaired")
