@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json
+from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json, print_note
 from cil.tools.region_options import RoiOption, TileOption
 
 app = typer.Typer()
@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def predict(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="An image, a folder of images or a video.")],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="An image, a video or a folder of them.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     overlay: Annotated[bool, typer.Option("--overlay", help="Also draw the answers over the images.")] = False,
     roi: RoiOption = None,
@@ -28,7 +28,8 @@ def predict(
     from cil.tools.predict import predict_into
 
     start, out = time.perf_counter(), out.expanduser()
-    summary = predict_into(source.expanduser(), out, model, engine, Region.parse(roi, tile), overlay=overlay)
+    region = Region.parse(roi, tile)
+    summary = predict_into(source.expanduser(), out, model, engine, region, overlay=overlay, say=print_note)
     seconds = time.perf_counter() - start
     if as_json:
         print_json({**vars(summary), "out": str(out), "seconds": round(seconds, 3)})

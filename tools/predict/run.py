@@ -1,0 +1,98 @@
+"""Checking what was asked for, loading the model, and running the job."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cil.export.destination import refuse_file, refuse_inside
+from cil.runtime.engines.cpu import cpu_threads
+from cil.runtime.errors import CilError, raise_together
+from cil.runtime.files import WholeFiles
+from cil.runtime.folder import ModelFolder
+from cil.runtime.predictor import LoadedStep
+from cil.runtime.progress import progress_bars
+from cil.runtime.region import Region
+from cil.tools.predict.job import Job
+from cil.tools.predict.outputs import Pictures, Tables
+from cil.tools.predict.plan import Input, plan_inputs
+
+if TYPE_CHECKING:
+    from cil.runtime.video import VideoFile
+
+MAX_WORKERS = 8
+MIN_IMAGES_A_WORKER = 2
+
+
+@dataclass(frozen=True)
+class Summary:
+    images: int  # and frames
+    engine: str
+    model_hash: str
+    skipped: list[str]  # the files of a folder that are neither images nor videos
+    notes: list[str]
+
+
+def predict_into(
+    source: Path,
+    out: Path,
+    model: Path,
+    engine: str,
+    region: Region,
+    *,
+    overlay: bool,
+    say: Callable[[str], object] = lambda note: None,
+) -> Summary:
+    """Inputs that cannot be read are reported together, after all the others are written. `say` gets each note."""
+    plan = plan_inputs(source)
+    refuse_inside(out, model, "the model folder")
+    if source.is_dir():
+        refuse_inside(out, source, "the input folder")
+    refuse_file(out)
+    videos, unreadable = _open_videos(plan.videos)
+    if not videos and not plan.images:
+        raise_together(source, unreadable)
+    lengths = [video.length or 0 for video in videos.values()]
+    count = len(plan.images) + sum(lengths) if all(lengths) else None
+    workers, threads = _share_cores(count)
+    step = LoadedStep.open(ModelFolder(model), engine, region, threads=threads)
+    segments = step.manifest.settings.task == "segmentation"
+    pictures = Pictures(out, masks=segments, overlays=overlay)
+    pictures.refuse_overwriting(plan)
+    notes = plan.notes()
+    with WholeFiles() as files, progress_bars(show=count != 1) as progress:
+        task = progress.add_task(f"Predicting on {step.engine.name}", total=count)
+        tables = Tables(files, out, step.names, segments=segments)
+        ahead = workers + 1  # one more decodes or writes while the others are in the engine
+        job = Job(step, pictures, tables, ahead, lambda: progress.advance(task), notes.append, problems=unreadable)
+        job.run_images(plan.images)
+        for item, video in videos.items():
+            job.run_video(item, video)
+        if not job.answered:
+            files.discard()
+    for note in notes:
+        say(note)
+    if job.answered and job.problems:
+        job.problems[-1] += f"\nThe other images ({job.answered:,}) are done, in {out}."
+    raise_together(source, job.problems)
+    return Summary(job.answered, step.engine.name, step.hash, plan.skipped, notes)
+
+
+def _open_videos(items: Sequence[Input]) -> tuple[dict[Input, "VideoFile"], list[str]]:
+    """The videos that open, and why the others do not."""
+    videos, problems = {}, []
+    for item in items:
+        from cil.runtime.video import VideoFile  # FFmpeg takes a moment to load, and images do not need it
+
+        try:
+            videos[item] = VideoFile(item.file)
+        except CilError as error:
+            problems.append(str(error))
+    return videos, problems
+
+
+def _share_cores(images: int | None) -> tuple[int, int]:
+    """(images at once, engine threads for each). One image a core needs no waiting inside a run, so it is fastest."""
+    cores = cpu_threads()
+    workers = min(cores, MAX_WORKERS, max(1, images // MIN_IMAGES_A_WORKER) if images else MAX_WORKERS)
+    return workers, cores // workers
