@@ -11,6 +11,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from cil.runtime.arrays import Pixels
+from cil.runtime.contrast import ValueRange, to_pixels
 from cil.runtime.errors import CilError
 from cil.runtime.images import MAX_PIXELS
 from cil.runtime.video.decoding import Decoding
@@ -52,13 +53,19 @@ class VideoFile:
         with closing(self.frames()) as frames:
             yield from (frame.pixels for frame in frames)
 
-    def frames(self) -> Generator[VideoFrame, None, None]:
-        """Each call reads the file from its start. Damage is passed over, and `notes` tells of it."""
+    def frames(self, value_range: ValueRange = None) -> Generator[VideoFrame, None, None]:
+        """Each call reads the file from its start. Damage is passed over, and `notes` tells of it.
+
+        `value_range` is the model's. It applies to grey video of more than 8 bits, as thermal cameras record.
+        """
         with self._open() as container:
             decoding, converter = Decoding(container, self._stream(container), self.rate), VideoReformatter()
             self.losses = decoding.losses
             for picture, number, time, duration in decoding:
-                pixels = converter.reformat(picture, format="rgb24").to_ndarray()
+                if value_range is not None and _is_deep_grey(picture.format):
+                    pixels = to_pixels(picture.to_ndarray(), value_range)
+                else:
+                    pixels = converter.reformat(picture, format="rgb24").to_ndarray()
                 yield VideoFrame(self._orientation.upright(pixels), number, time, duration)
 
     @property
@@ -87,3 +94,7 @@ class VideoFile:
 
     def _unreadable(self, cause: str) -> CilError:
         return CilError(f"{self.path} cannot be read as a video: {cause}. Replace it, or convert it to H.264 in MP4.")
+
+
+def _is_deep_grey(format: av.VideoFormat) -> bool:
+    return len(format.components) == 1 and format.components[0].bits > 8

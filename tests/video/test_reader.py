@@ -96,6 +96,17 @@ def test_a_frame_is_turned_and_mirrored_as_a_player_shows_it(tmp_path, turns, mi
     assert np.array_equal(pixels > 127, shown > 127)
 
 
+@pytest.mark.parametrize(("layout", "low"), [("gray16le", 7800), ("gray12le", 1000)])
+def test_thermal_video_keeps_its_contrast_under_a_value_range(tmp_path, layout, low):
+    values = np.full((48, 64), low, np.uint16)
+    values[:, 32:] += 120
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as file:
+        stream = file.add_stream("ffv1", 10, width=64, height=48, pix_fmt=layout)
+        file.mux(stream.encode(av.VideoFrame.from_ndarray(values, layout)) + stream.encode(None))
+    (frame,) = VideoFile(path).frames((low, low + 120))
+    assert frame.pixels[0, [0, -1]].tolist() == [[0, 0, 0], [255, 255, 255]]
+
+
 def test_what_is_no_video_is_refused_with_its_cause(tmp_path):
     (tmp_path / "text.mp4").write_text("text")
     (tmp_path / "empty.h264").touch()

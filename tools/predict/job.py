@@ -82,8 +82,8 @@ class Job:
             self.pictures.write(item.frame_stem(frame.number), prediction)
             return frame, prediction
 
-        refusals = Counter[str]()
-        for position, (frame, result) in enumerate(prefetch(run_frame, video.frames(), self.ahead)):
+        frames, refusals = video.frames(self.step.manifest.settings.value_range), Counter[str]()
+        for position, (frame, result) in enumerate(prefetch(run_frame, frames, self.ahead)):
             self.advance()
             if not isinstance(result, CilError):
                 self.tables.add(item.path, frame.number, result)
