@@ -10,6 +10,8 @@ import torch
 
 from cil.runtime.errors import CilError
 
+# A Jetson's allocator fails an assertion about NVML when memory is full, and CUDA's libraries have errors of their own.
+_SIGNS_OF_FULL_MEMORY = ("NVML_SUCCESS", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
 _PRECISION_NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 
 
@@ -26,7 +28,9 @@ class Device:
     def explaining_full_memory(self) -> Iterator[None]:
         try:
             yield
-        except torch.cuda.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise CilError(f"{self} ran out of memory. Stop its other programs, or use --device cpu.") from error
 
     def __str__(self) -> str:
@@ -34,12 +38,17 @@ class Device:
         return f"{name} ({_PRECISION_NAMES[self.dtype]})"
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.cuda.OutOfMemoryError) or any(sign in str(error) for sign in _SIGNS_OF_FULL_MEMORY)
+
+
 def choose_device(name: str) -> Device:
     """`auto` takes CUDA if there is one. A device asked for by name is used or refused."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
-        return Device(torch.device("cpu"), torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32)
+        has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()  # torch can tell from 2.5 on
+        return Device(torch.device("cpu"), torch.bfloat16 if has_bf16 else torch.float32)
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise CilError(f"There is no device {name!r}. Give --device one of: auto, cpu, cuda, cuda:N.")
     index = int(match[1] or os.environ.get("LOCAL_RANK", 0))  # torchrun gives each process its own GPU

@@ -1,6 +1,7 @@
 """ONNX Runtime on the CPU. In fp32 it is the reference that every other engine is checked against."""
 
 import os
+import platform
 from collections.abc import Mapping
 from functools import partial
 from importlib import resources
@@ -12,16 +13,22 @@ import numpy as np
 from cil.runtime.arrays import Array
 from cil.runtime.engines.backend import EngineRefused, Part, Stage, first_line
 from cil.runtime.engines.cache import cached
+from cil.runtime.engines.cores import cores_switched_off
+from cil.runtime.engines.cores import cpu_threads as cpu_threads
+from cil.runtime.engines.packages import installed_versions, major_minor
 from cil.runtime.errors import needs_extra
 from cil.runtime.folder import sha256
 
+PACKAGES = ("onnxruntime", "onnxruntime-gpu")
 REINSTALL = "Run `pip uninstall onnxruntime onnxruntime-gpu`, then install exactly one of them."
 _ERRORS_ONLY = 3
+_LAST_TO_NEED_ALL_CORES = (1, 23)
 
 
 def import_onnxruntime() -> ModuleType:
     # Its own builds keep a device identifier on the disk and report to Microsoft, unless told before they load.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    _refuse_a_crash_on_import()
     with needs_extra("cpu", "Running a model"):
         import onnxruntime
     if not hasattr(onnxruntime, "InferenceSession"):
@@ -30,18 +37,22 @@ def import_onnxruntime() -> ModuleType:
     return module
 
 
+def _refuse_a_crash_on_import() -> None:
+    """On Arm it writes past the end of its table of cores if some are off, which aborts or corrupts the heap."""
+    if platform.machine() != "aarch64" or not (cores := cores_switched_off()):
+        return
+    for package, version in installed_versions(PACKAGES).items():
+        if major_minor(version) <= _LAST_TO_NEED_ALL_CORES:
+            raise EngineRefused(
+                f"{cores} {package} {version} crashes on Arm unless all are. On a Jetson, choose a power mode that "
+                "keeps every core on, such as MAXN, with `sudo nvpmodel -m N`. /etc/nvpmodel.conf lists the modes."
+            )
+
+
 def session_options() -> Any:
     options = import_onnxruntime().SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
     return options
-
-
-def cpu_threads() -> int:
-    """OMP_NUM_THREADS, or else the cores that this process may use."""
-    wanted = os.environ.get("OMP_NUM_THREADS", "")
-    if wanted.isdecimal() and int(wanted):
-        return int(wanted)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class CpuBackend:

@@ -13,7 +13,11 @@ from cil.runtime.engines.cpu import REINSTALL, import_onnxruntime, session_optio
 from cil.runtime.engines.half import half_precision
 
 PROVIDER = "CUDAExecutionProvider"
-LIBRARIES = 'Install its CUDA and cuDNN with: pip install "onnxruntime-gpu[cuda,cudnn]"'
+# Installed alone, NVIDIA's packages may be for another CUDA than torch's, and overwrite its cuDNN.
+LIBRARIES = (
+    'In a checkout of cil, run: pip install ".[gpu]", or ".[gpu,learn]" where torch is installed. That brings '
+    "onnxruntime-gpu[cuda,cudnn] in versions that fit together. On a Jetson, see docs/jetson.md."
+)
 
 
 class CudaBackend:

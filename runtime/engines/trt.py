@@ -18,10 +18,10 @@ from cil.runtime.engines.cache import cached
 from cil.runtime.engines.engine import MAX_GPU_FRAME_HW
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.half import half_precision
+from cil.runtime.engines.packages import major_minor
 from cil.runtime.folder import sha256
 
 OLDEST_VERSION = (10, 3)
-WORKSPACE_BYTES = 2**30
 FRAME_SHAPES = {"min": (1, 1, 3), "opt": (720, 1280, 3), "max": (*MAX_GPU_FRAME_HW, 3)}
 INSTALL = 'In a checkout of cil, run: pip install ".[gpu]". On a Jetson, see docs/jetson.md.'
 
@@ -49,7 +49,7 @@ def import_tensorrt() -> Any:
         module = import_module(name)
     except (ImportError, OSError) as error:
         raise EngineRefused(f"{name} is installed and does not load: {first_line(error)} {INSTALL}") from error
-    if name == "tensorrt" and tuple(map(int, module.__version__.split(".")[:2])) < OLDEST_VERSION:
+    if name == "tensorrt" and major_minor(module.__version__) < OLDEST_VERSION:
         raise EngineRefused(
             f"TensorRT {module.__version__} is too old: cil's graphs need 10.3 or later. "
             "Upgrade it, which on a Jetson means JetPack 6.1 or later, or use --engine cuda."
@@ -94,9 +94,11 @@ class TrtBackend:
     def load(self, graph: bytes, part: Part) -> Stage:
         plan = self.plan(graph, part)
         try:
-            return _Runner(plan, part)
+            engine = _deserialise(plan, part)
         except EngineRefused:  # such as after a driver update that the key does not see
-            return _Runner(self.plan(graph, part, rebuild=True), part)
+            engine = _deserialise(self.plan(graph, part, rebuild=True), part)
+        # Minutes of building again would not mend what fails from here on, such as a missing library.
+        return _Runner(engine, part)
 
     def download(self, tensor: Any) -> Array:
         array: Array = tensor.numpy()
@@ -114,17 +116,23 @@ class TrtBackend:
                 single = (1, *tuple(tensor.shape)[1:])
                 shapes = FRAME_SHAPES if tensor.name == "frame" else dict.fromkeys(FRAME_SHAPES, single)
                 profile.add(tensor.name, **shapes)
-            limits = {self._trt.MemoryPoolType.WORKSPACE: WORKSPACE_BYTES}
-            config = CreateConfig(tf32=tf32, profiles=[profile], memory_pool_limits=limits)
+            config = CreateConfig(tf32=tf32, profiles=[profile])  # no workspace limit: large sizes need over 1 GiB
             return bytes(engine_bytes_from_network((builder, network, parser), config))
 
 
-class _Runner:
-    def __init__(self, plan: bytes, part: Part) -> None:
-        from polygraphy.backend.trt import TrtRunner, engine_from_bytes
+def _deserialise(plan: bytes, part: Part) -> Any:
+    from polygraphy.backend.trt import engine_from_bytes
 
-        with _explained(f"load the {part} engine"):
-            self._runner = TrtRunner(engine_from_bytes(plan))
+    with _explained(f"load the {part} engine"):
+        return engine_from_bytes(plan)
+
+
+class _Runner:
+    def __init__(self, engine: Any, part: Part) -> None:
+        from polygraphy.backend.trt import TrtRunner
+
+        with _explained(f"start the {part} engine"):
+            self._runner = TrtRunner(engine)
             self._runner.activate()
         self._inputs = list(self._runner.get_input_metadata(use_numpy_dtypes=False))
         weakref.finalize(self, _release, self._runner)

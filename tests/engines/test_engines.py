@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from engines.stand_ins import CudaOnCpu, Faulty
@@ -32,6 +33,20 @@ def test_the_resize_graph_is_pillows_resize(width, height):
     frame = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
     expected = np.asarray(Image.fromarray(frame).resize((28, 20), Image.Resampling.BILINEAR))
     assert np.abs(RESIZE({"frame": frame})["image"][0] - expected.astype(int)).max() <= 1
+
+
+def test_only_a_cast_reads_the_frame_as_tensorrt_demands():
+    nodes = onnx.load_from_string(resize_graph((28, 20))).graph.node
+    assert [node.op_type for node in nodes if "frame" in node.input] == ["Cast"]
+
+
+@pytest.mark.parametrize("frame_wh", [(3840, 2160), (1279, 719), (392, 294), (197, 600)])
+def test_the_resize_graph_at_the_sizes_of_cameras(frame_wh):
+    frame = np.random.default_rng(0).integers(0, 256, (*frame_wh[::-1], 3), np.uint8)
+    found = CpuBackend().load(resize_graph((392, 294)), "resize")({"frame": frame})["image"][0]
+    assert np.abs(found - resize_image(frame, (392, 294)).astype(int)).max() <= 1
+    columns_first = resize_image(resize_image(frame, (392, frame_wh[1])), (392, 294))  # Pillow may choose either order
+    assert (found == columns_first).mean() > 0.99
 
 
 def test_on_the_gpu_path_only_labels_come_back(step, monkeypatch):

@@ -7,7 +7,7 @@ import ctypes
 import gc
 import sys
 from importlib.util import find_spec
-from unittest.mock import NonCallableMock
+from unittest.mock import Mock, NonCallableMock
 
 import numpy as np
 import onnxruntime
@@ -15,6 +15,8 @@ import pytest
 from server.harness import flag, flag_labels
 from support import BLUE, GREEN, RED, toy_step
 
+from cil.export.sample import sample_step
+from cil.runtime.engines.backend import EngineRefused
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.trt import TrtBackend, import_tensorrt
 
@@ -134,6 +136,19 @@ def test_swapping_heads_leaks_no_device_memory(memory, step):
         counts.add(len(memory.blocks))
     del engine
     assert len(counts) == 1 and not memory.blocks
+
+
+def test_an_engine_that_loads_and_cannot_start_is_not_built_again(memory, step, monkeypatch):
+    monkeypatch.setattr(memory, "create_stream", Mock(side_effect=OSError("libcudart.so: no such file")))
+    monkeypatch.setattr(TrtBackend, "plan", plan := Mock(side_effect=lambda graph, part: graph))
+    with pytest.raises(EngineRefused, match="cannot start the backbone engine: libcudart"):
+        Engine(TrtBackend("fp32"), step)
+    assert plan.call_count == 1
+
+
+def test_the_largest_size_that_cil_allows_builds():
+    graph = sample_step((1024, 1024), width=768, depth=1).read("backbone")
+    assert TrtBackend("fp32").plan(graph, "backbone")
 
 
 def test_a_cached_engine_that_does_not_load_is_built_again(memory, step, monkeypatch):
