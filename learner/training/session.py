@@ -9,6 +9,7 @@ import torch
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from cil.learner.device import is_out_of_memory
 from cil.learner.method import Step
 from cil.learner.training.world import World, join_world
 from cil.runtime.errors import CilError
@@ -48,7 +49,9 @@ def open_session(step: Step, options: Struct, epochs: int) -> Iterator[Session]:
         with torch.random.fork_rng([where] if where.type == "cuda" else []):
             session.reseed()
             yield session
-    except torch.cuda.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         batch = chosen["batch"]
         raise CilError(
             f"{where} ran out of memory with {batch} images a batch. The model is unchanged. "
