@@ -12,7 +12,9 @@ from cil.learner import records
 from cil.learner.dataset import Dataset
 from cil.learner.editing import Editor
 from cil.learner.flags import FixedFlags, Size, check_choice_of_classes, check_range, check_task, parse_size
+from cil.learner.frames import Frame, frames_dataset
 from cil.learner.method import Request, Step, load_method
+from cil.learner.outlines.boxes import sam_loader, with_masks_for_boxes
 from cil.learner.report import StepReport, check_drops, step_report
 from cil.learner.resident import Resident
 from cil.learner.step import commit_outcome, images_to_check, old_class_scores, score_outcome
@@ -45,7 +47,7 @@ class Learner:
 
     def learn(
         self,
-        folder: PathLike | Dataset,
+        folder: PathLike | Sequence[Frame] | Dataset,
         *,
         background: bool = False,
         classes: Sequence[str] | None = None,
@@ -63,8 +65,9 @@ class Learner:
         val: PathLike | None = None,
         value_range: str | tuple[float, float] | None = None,
         mask_threshold: int | None = None,
+        fill_boxes: bool = False,
     ) -> StepReport:
-        """Learn one folder. The arguments are the flags of `cil learn`; see docs/commands.md."""
+        """Learn one folder, or frames in memory. The arguments are the flags of `cil learn`; see docs/commands.md."""
         from cil.learner.readers import read_background, read_dataset, wanted_range
 
         started = time.perf_counter()
@@ -82,6 +85,10 @@ class Learner:
         with progress_bars(show=commits and self._progress) as progress:
             if isinstance(folder, Dataset):
                 data = folder
+            elif not isinstance(folder, str | os.PathLike):
+                if background or classes is not None:
+                    raise CilError("background and classes are for folders. Frames say themselves what they show.")
+                data = frames_dataset(folder, model.manifest if (model := self._current()) else None)
             elif background:
                 data = read_background(Path(folder), value_range=wanted, progress=progress)
             else:
@@ -110,6 +117,8 @@ class Learner:
                 require_runtime()
                 from cil.learner.device import choose_device
 
+                load_sam = None if fill_boxes else sam_loader(self._device, self._weights)
+                data = with_masks_for_boxes(data, load_sam, progress)
                 if previous:
                     check_task(data, previous)
                     manifest = previous.manifest
@@ -189,8 +198,10 @@ class Learner:
     def _current(self) -> Snapshot | None:
         return self._folder.load() if self._folder.exists() else None
 
-    def _warnings_about_place(self, folder: PathLike | Dataset) -> list[str]:
-        inside = not isinstance(folder, Dataset) and self._folder.path.resolve().is_relative_to(Path(folder).resolve())
+    def _warnings_about_place(self, folder: object) -> list[str]:
+        inside = isinstance(folder, str | os.PathLike) and self._folder.path.resolve().is_relative_to(
+            Path(folder).resolve()
+        )
         return [f"The model is inside {folder}. Move it out before you delete that folder."] if inside else []
 
     def _check_data(self, data: Dataset, judge: Dataset | None) -> None:

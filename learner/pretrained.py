@@ -46,6 +46,11 @@ SOURCES = {
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     ),
     "resnet101": Source("timm/resnet101.tv_in1k", "main", None),
+    "sam2.1-hiera-tiny": Source(
+        "facebook/sam2.1-hiera-tiny",
+        "de431c4043854a71d8101e17995dfe596bf101a5",
+        "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
+    ),
 }
 
 
@@ -56,7 +61,9 @@ def load_pretrained(backbone: str, folder: Path | None = None) -> dict[str, Arra
     path = _local_file(Path(local).expanduser(), backbone) if local else _download(backbone)
     data = path.read_bytes()
     if source.checksum not in (None, sha256(data)):
-        raise CilError(f"{path} is not the pinned {backbone}: its checksum differs. Replace it with {source.url}")
+        # One folder may hold several networks, so the file may well be another's.
+        remedy = f"Fetch {source.url} into a folder named {backbone} there" if local else "Delete it, and try again"
+        raise CilError(f"{path} is not the pinned {backbone}: its checksum differs. {remedy}.")
     try:
         weights: dict[str, Array] = safetensors.numpy.load(data)
     except (safetensors.SafetensorError, KeyError) as error:

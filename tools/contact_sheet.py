@@ -2,17 +2,20 @@
 
 import io
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from cil.learner.dataset import IGNORE, Dataset, Sample
+from cil.learner.outlines.boxes import SamLoader, with_masks_for_boxes
 from cil.runtime.errors import CilError
 from cil.runtime.files import write_atomically
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.overlay import draw_overlay
 from cil.runtime.predictor import Prediction
+from cil.runtime.progress import progress_bars
 
 MAX_TILES = 24
 _TILE_SIDE = 400
@@ -30,8 +33,12 @@ def sheet_path(out: Path, folder: Path) -> Path:
     return path
 
 
-def write_contact_sheet(data: Dataset, path: Path) -> None:
-    tiles = [_tile(sample, data) for sample in _choose(data)]
+def write_contact_sheet(data: Dataset, path: Path, load_sam: SamLoader | None = None) -> None:
+    """Boxes are outlined as a step would outline them, but only in the images that the sheet shows."""
+    shown = replace(data, samples=tuple(_choose(data)))
+    with progress_bars(show=bool(data.boxed)) as progress:
+        shown = with_masks_for_boxes(shown, load_sam, progress)
+    tiles = [_tile(sample, data) for sample in shown.samples]
     columns = math.ceil(math.sqrt(len(tiles)))
     width, height = (max(tile.size[axis] for tile in tiles) + _GAP for axis in (0, 1))
     sheet = Image.new("RGB", (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP), (20, 22, 28))
@@ -61,4 +68,9 @@ def _tile(sample: Sample, data: Dataset) -> Image.Image:
     stripes = np.where(np.indices(labels.shape).sum(axis=0) // 4 % 2, 40, 230).astype(np.uint8)
     image = np.where(ignored[..., None], stripes[..., None], image)
     labels[ignored] = 0
-    return draw_overlay(image, Prediction(labels, data.names, None, model_hash=""))
+    tile = draw_overlay(image, Prediction(labels, data.names, None, model_hash=""))
+    draw, scale = ImageDraw.Draw(tile), width / sample.size_wh[0]
+    for item in sample.objects:
+        if not item.outlined:
+            draw.rectangle([scale * side for side in item.box_xyxy], outline="white")
+    return tile

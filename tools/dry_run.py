@@ -1,12 +1,14 @@
-"""`cil learn --dry-run`: what a folder holds. It loads no torch and leaves the model alone."""
+"""`cil learn --dry-run`: what a folder holds. It leaves the model alone, and loads torch only to draw outlines."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cil.learner.dataset import Dataset
 from cil.learner.flags import FixedFlags, check_choice_of_classes, check_task
+from cil.learner.outlines.boxes import SamLoader, plan_for_boxes
 from cil.learner.readers import read_background, read_dataset, wanted_range
 from cil.learner.records import is_learned
 from cil.runtime.folder import ModelFolder
@@ -27,6 +29,7 @@ def describe_folder(
     as_json: bool,
     value_range: str | None = None,
     mask_threshold: int | None = None,
+    load_sam: SamLoader | None = None,
 ) -> None:
     sheet = sheet_path(out, folder) if out else None
     snapshot = ModelFolder(model).load() if ModelFolder(model).exists() else None
@@ -43,7 +46,8 @@ def describe_folder(
     if snapshot:
         check_task(data, snapshot)
     if sheet:
-        write_contact_sheet(data, sheet)
+        write_contact_sheet(data, sheet, load_sam)
+    data = replace(data, warnings=(*data.warnings, *plan_for_boxes(data, fill=load_sam is None)))
     summary = {**_summarise(data, snapshot.manifest if snapshot else None), "contact_sheet": sheet and str(sheet)}
     if as_json:
         print_json(summary)

@@ -8,17 +8,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cil.learner.frames import Frame, Mark
     from cil.learner.learner import Learner
     from cil.runtime.errors import CilError
     from cil.runtime.predictor import Predictor
 
 __version__ = "0.1.0"
-__all__ = ["CilError", "Learner", "Predictor"]
+__all__ = ["CilError", "Frame", "Learner", "Mark", "Predictor"]
 
 # ONNX Runtime would otherwise keep a log in the user's cache, and send it to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-_HOMES = {"CilError": "cil.runtime.errors", "Learner": "cil.learner.learner", "Predictor": "cil.runtime.predictor"}
+_HOMES = {
+    "CilError": "cil.runtime.errors",
+    "Frame": "cil.learner.frames",
+    "Learner": "cil.learner.learner",
+    "Mark": "cil.learner.frames",
+    "Predictor": "cil.runtime.predictor",
+}
 
 
 def __getattr__(name: str) -> Any:

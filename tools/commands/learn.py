@@ -35,6 +35,7 @@ def learn(
         str | None, typer.Option(metavar="A,B", help="Learn only these of the folder's classes.")
     ] = None,
     mask_threshold: MaskThresholdOption = None,
+    fill_boxes: Annotated[bool, typer.Option("--fill-boxes", help="Fill boxes instead of outlining them.")] = False,
     method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
     preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
     backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
@@ -72,6 +73,7 @@ def learn(
     chosen = None if classes is None else [name.strip() for name in classes.split(",") if name.strip()]
     if dry_run:
         from cil.learner.flags import FixedFlags, parse_size
+        from cil.learner.outlines.boxes import sam_loader
         from cil.tools.dry_run import describe_folder
 
         flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
@@ -85,6 +87,7 @@ def learn(
             as_json=as_json,
             value_range=value_range,
             mask_threshold=mask_threshold,
+            load_sam=None if fill_boxes else sam_loader(device, weights),
         )
         return
     report = Learner(model, device=device, weights=weights, progress=True).learn(
@@ -105,6 +108,7 @@ def learn(
         val=val,
         value_range=value_range,
         mask_threshold=mask_threshold,
+        fill_boxes=fill_boxes,
     )
     if report.model_hash:  # under torchrun, the first process alone has a report
         print_step(report, as_json=as_json)
