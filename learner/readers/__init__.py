@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from rich.progress import Progress
 
 from cil.learner.dataset import Dataset
@@ -16,11 +15,10 @@ from cil.learner.readers.assemble import assemble, build
 from cil.learner.readers.checking import check
 from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.deep_images import wanted_range as wanted_range
-from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
+from cil.learner.readers.listing import Listing, background_entry, some
 from cil.learner.readers.tree import Tree
-from cil.learner.readers.unread import why_no_labels
+from cil.learner.readers.unread import refuse_unread_labels, why_no_labels
 from cil.runtime.errors import CilError
-from cil.runtime.names import BACKGROUND
 
 Reader = Callable[[Tree], Listing | None]
 
@@ -46,6 +44,7 @@ def read_dataset(
     listing = _segmentation(tree) or next(filter(None, (read(tree) for read in CLASSIFICATION)), None)
     if listing is None:
         _require_images(tree)
+        refuse_unread_labels(tree)
         raise why_no_labels(tree)
     if mask_threshold is not None:
         masks.apply_threshold(listing, mask_threshold)
@@ -59,8 +58,9 @@ def read_background(path: Path, *, value_range: WantedRange = "fit", progress: P
     listing = _segmentation(tree)
     if listing is None or listing.task == "classification":
         _require_images(tree)
-        legend = NameList([BACKGROUND])
-        listing = Listing("images", "segmentation", [Entry(file, file, _blank, legend) for file in tree.images])
+        if listing is None:
+            refuse_unread_labels(tree)
+        listing = Listing("images", "segmentation", list(map(background_entry, tree.images)))
     checked = check(str(tree), listing, ("train", "validation", "test"), progress)
     if drawn := checked.drawn():
         raise CilError(
@@ -101,7 +101,3 @@ def _require_images(tree: Tree) -> None:
 def _unread_images(tree: Tree) -> list[str]:
     files = tree.with_suffix(*_OTHER_IMAGES)
     return [f"Images of a kind that cil cannot read are left out: {some(files, 2)}. Convert them."] if files else []
-
-
-def _blank(size_wh: SizeWH) -> Drawing:
-    return Drawing(np.zeros(size_wh[::-1], np.uint8))

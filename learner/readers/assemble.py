@@ -42,7 +42,7 @@ def assemble(
         listing.warnings.append(f"The test split ({sizes['test']:,} images) is neither learned nor scored.")
     part = checked.of_split(main)
     title = where if main == "train" else f"{where} ({main} split)"
-    names = _choose_classes(title, part, classes)
+    names = _choose_classes(title, part, classes, scoring)
     listing.warnings += _repeated_images(checked)
     settled = settle_range(title, part, value_range, learning=not scoring)
     data = build(title, part, names, settled)
@@ -56,7 +56,7 @@ def assemble(
     return replace(data, warnings=tuple(dict.fromkeys(listing.warnings)))
 
 
-def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None) -> list[str]:
+def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, scoring: bool) -> list[str]:
     drawn = part.drawn()
     known = {name_key(name): name for name in (*part.declared(), *drawn)}
     if classes is not None:
@@ -65,11 +65,13 @@ def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None) ->
         known = {name_key(name): known[name_key(name)] for name in classes}
     names = [name for name in drawn if name_key(name) in known]
     absent = [known[key] for key in known.keys() - map(name_key, names)]
-    if absent and not names:
-        ignored = not drawn and any(IGNORED in meanings.values() for meanings in part.meanings.values())
+    ignored = not drawn and any(IGNORED in meanings.values() for meanings in part.meanings.values())
+    # Background alone can be scored, since it shows false alarms. Learning it would train the old classes away.
+    if not names and (ignored or classes or not scoring):
+        cause = f"declares {some(sorted(absent))}, and no image shows any." if absent else "has no labelled object."
         hint = " Masks need each class's own value, not 255, which is ignored." if ignored else ""
         raise CilError(
-            f"{where} declares {some(sorted(absent))}, and no image shows any.{hint} Label the objects, "
+            f"{where} {cause}{hint} Label the objects, "
             "or give the folder as --background if it shows none of the model's classes."
         )
     if absent:

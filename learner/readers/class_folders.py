@@ -1,66 +1,113 @@
 """Classification: a folder a class, with or without split folders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from cil.learner.readers.layout import Split, read_folder_name, role_of, shared_depth, words
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count, some
-from cil.learner.readers.tree import Tree, fold
-from cil.learner.readers.unread import other_export
+from cil.learner.readers.tree import File, Tree, fold
+from cil.learner.readers.unread import refuse_unread_labels
 from cil.runtime.errors import CilError
 
 _LABEL_FILE_WORDS = frozenset({"annotation", "annotations", "coco", "instances", "label", "labels"})
+_IMAGE_FOLDERS = frozenset({"images", "imgs", "jpegimages"})
+_TABLES_AND_DOCUMENTS = (".csv", ".json", ".xlsx", ".xml")
+Place = tuple[str, ...]
+
+
+class _Layout(NamedTuple):
+    top: Place  # the one folder of a zip, which is its class when the images lie directly in it
+    wrappers: Place  # the folders above the splits or the classes
+    has_splits: bool
+    places: set[Place]  # of the images, from the class's folder down
+
+    def split_and_class(self, file: File) -> tuple[Split, str] | None:
+        place = (*self.top, *file.folders)[len(self.wrappers) :]
+        if not self.has_splits:
+            return (self.wrapper_split or "train", place[0]) if place else None
+        split = read_folder_name(place[0]).split if len(place) > 1 else None
+        return (split, place[1]) if split else None
+
+    @property
+    def is_wrapped(self) -> bool:
+        return len(self.wrappers) > len(self.top)
+
+    @property
+    def wrapper_split(self) -> Split | None:
+        return read_folder_name(self.wrappers[-1]).split if self.is_wrapped else None
 
 
 def read(tree: Tree) -> Listing | None:
-    # The one folder of a zip is its class when the images lie directly in it.
+    layout = _find_layout(tree)
+    if layout is None or _is_rest_of_an_export(tree, layout):
+        return None
+    refuse_unread_labels(tree)
+    found = {file: place for file in tree.images if (place := layout.split_and_class(file))}
+    loose = [file for file in tree.images if file not in found]
+    if len(loose) > len(found) and not layout.has_splits:
+        raise CilError(f"{tree} has images outside its class folders: {some(loose, 2)}. Move each into its class's.")
+    _refuse_other_layouts(tree, layout, loose)
+    from_roboflow = any(file.name == "readme.roboflow.txt" for file in tree.files)
+    no_class = "Unlabeled" if from_roboflow else "no_label"  # CVAT's
+    labelled = [(file, name, split) for file, (split, name) in found.items() if name != no_class]
+    listing = classified("class folders", tree, labelled)
+    listing.leave_out("Images outside the class folders", loose)
+    if len(labelled) < len(found):
+        listing.warnings.append(
+            f"{no_class}/ is where a labelling tool puts images without a class, so its {len(found) - len(labelled):,} "
+            "images are left out. If it is a class, rename the folder."
+        )
+    if unread := tree.with_suffix(*_TABLES_AND_DOCUMENTS):
+        listing.warnings.append(f"The classes are the names of the folders. Not read as labels: {some(unread, 2)}.")
+    if layout.is_wrapped and not layout.wrapper_split:
+        listing.warnings.append(f"The classes are the folders inside {'/'.join(layout.wrappers)}.")
+    return listing
+
+
+def _find_layout(tree: Tree) -> _Layout | None:
     top = (tree.title,) if tree.wrapped else ()
     places = {(*top, *file.folders) for file in tree.images}
     nested = {place for place in places if len(place) > len(top)} or places - {()}
     if not nested:
         return None
-    depth = min(shared_depth(nested), min(map(len, nested)) - 1)  # of the wrapper folders
+    depth = min(shared_depth(nested), min(map(len, nested)) - 1)
     wrappers = next(iter(nested))[:depth]
-    splits = {place[depth]: read_folder_name(place[depth]).split for place in nested}
+    below = {place[depth:] for place in nested}
+    splits = {place[0]: read_folder_name(place[0]).split for place in below}
     # "train" is also a vehicle and "valid" a verdict: they are splits only where they hold class folders.
-    has_splits = any(splits[place[depth]] and len(place) > depth + 1 for place in nested) and (
-        all(splits.values()) or len(set(filter(None, splits.values()))) > 1
-    )
-    names = {place[depth + has_splits] for place in nested if len(place) > depth + has_splits}
-    if _are_not_classes(names, wrappers):
-        return None
-    unread = tree.with_suffix(".csv", ".json", ".xlsx", ".xml")
-    named_as_labels = any(_LABEL_FILE_WORDS.intersection(words(file.stem)) for file in unread)
-    if unread and len(names) == 1 and (named_as_labels or read_folder_name(min(names)).split or other_export(tree)):
-        return None  # the image folder of an export whose labels no reader took
-    inherited = read_folder_name(wrappers[-1]).split if len(wrappers) > len(top) else None
-    labelled, loose = [], []
-    for file in tree.images:
-        place = (*top, *file.folders)[depth:]
-        split = splits.get(place[0]) if has_splits and place else inherited or "train"
-        if split and len(place) > has_splits:
-            labelled.append((file, place[has_splits], split))
-        else:
-            loose.append(file)
-    if len(loose) > len(labelled) and not has_splits:
-        raise CilError(f"{tree} has images outside its class folders: {some(loose, 2)}. Move each into its class's.")
-    listing = classified("class folders", tree, labelled)
-    listing.leave_out("Images outside the class folders", loose)
-    if unread:
-        listing.warnings.append(f"The classes are the names of the folders. Not read as labels: {some(unread, 2)}.")
-    if len(wrappers) > len(top) and not inherited:
-        listing.warnings.append(f"The classes are the folders inside {'/'.join(wrappers)}.")
-    return listing
+    hold_folders = any(splits[place[0]] and len(place) > 1 for place in below)
+    several_splits = len(set(filter(None, splits.values()))) > 1
+    if hold_folders and (all(splits.values()) or several_splits):
+        return _Layout(top, wrappers, True, {place[1:] for place in below if len(place) > 1})
+    return _Layout(top, wrappers, False, below)
 
 
-def _are_not_classes(names: set[str], wrappers: tuple[str, ...]) -> bool:
-    """`images`, `train` beside `val`, and `images/train` are what is left of an export whose labels are missing."""
+def _is_rest_of_an_export(tree: Tree, layout: _Layout) -> bool:
+    """`images`, `train` beside `val`, and `images/train` are what is left of an export whose labels no reader took."""
+    names = {place[0] for place in layout.places}
     meanings = [read_folder_name(name) for name in names]
+    unread = tree.with_suffix(*_TABLES_AND_DOCUMENTS)
     if all(meaning.split for meaning in meanings):
-        return len(names) > 1 or role_of(wrappers) == "images"
-    return all(meaning.role == "images" for meaning in meanings) or "jpegimages" in map(fold, names)
+        return len(names) > 1 or role_of(layout.wrappers) == "images" or bool(unread)
+    if all(meaning.role == "images" for meaning in meanings) or not _IMAGE_FOLDERS.isdisjoint(map(fold, names)):
+        return True
+    return len(names) == 1 and any(_LABEL_FILE_WORDS.intersection(words(file.stem)) for file in unread)
+
+
+def _refuse_other_layouts(tree: Tree, layout: _Layout, loose: Sequence[File]) -> None:
+    if masks := [file for file in loose if role_of(file.folders) == "labels"]:
+        raise CilError(
+            f"{tree} holds masks beside its class folders: {some(masks, 2)}. To learn from them, put the images in "
+            "images/ and the masks in masks/ under the same names. To classify the images, move the masks out."
+        )
+    if all(len(place) > 1 and read_folder_name(place[1]).split for place in layout.places):
+        raise CilError(
+            f"{tree} has its splits inside other folders, such as {'/'.join(min(layout.places))}. Put the splits on "
+            "top, as in train/CLASS/, or put images and masks in images/train/ and masks/train/."
+        )
 
 
 def classified(format_name: str, where: object, images: Iterable[tuple[Readable, str, Split]]) -> Listing:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import yaml
@@ -30,6 +30,7 @@ LIST_NAMES = (
     "obj.names",
     "labels.txt",
 )
+_YAML_NULLS = ("", "~", "null")
 _RGB = r"(\d{1,3})\s*[,; \t]\s*(\d{1,3})\s*[,; \t]\s*(\d{1,3})"
 _NAME_THEN_COLOUR = re.compile(rf"(.+?)\s*:\s*(?:{_RGB})?\s*(?::[^:]*:[^:]*|:)?")
 _COLOUR_THEN_NAME = re.compile(rf"{_RGB}\s+(.+)")
@@ -41,12 +42,15 @@ class ClassList:
     by_value: tuple[tuple[int, str], ...]
     by_colour: tuple[tuple[Colour, str], ...] = ()
     numbered: bool = False  # the file states each value; otherwise a line's position does
+    zero_is_class: bool = False  # in masks, unless its name means nothing
 
 
 class ClassLists:
     """Finds the list that governs a folder: the nearest one in it or above it, or else the only one there is."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, *, by_position: bool = False) -> None:
+        """`by_position` is for a format whose writers never number their lines."""
+        self._by_position = by_position
         found = defaultdict(list)
         for file in tree.with_suffix(".txt", ".csv", ".yaml", ".yml", ".names"):
             if file.name in LIST_NAMES or _is_dataset_yaml(file):
@@ -63,7 +67,7 @@ class ClassLists:
         if (file := self.file_for(folders)) is None:
             return None
         if file not in self._lists:
-            self._lists[file] = read_class_list(file)
+            self._lists[file] = read_class_list(file, by_position=self._by_position)
         return self._lists[file]
 
 
@@ -75,13 +79,13 @@ def _is_dataset_yaml(file: File) -> bool:
     return file.suffix in (".yaml", ".yml") and re.search(rb"(^|[\r\n\xbf])names\s*:", file.read()) is not None
 
 
-def read_class_list(file: File) -> ClassList:
+def read_class_list(file: File, *, by_position: bool) -> ClassList:
     if file.suffix == ".csv":
         classes = _read_table(file)
     elif file.suffix in (".yaml", ".yml"):
         classes = _read_yaml_names(file)
     else:
-        classes = _read_lines(file)
+        classes = _read_lines(file, by_position)
     check_class_count(file, len(classes.by_value) - 1)
     if not classes.by_value:
         raise CilError(f"{file} names no classes. Write one name a line, starting with background.")
@@ -93,7 +97,7 @@ def read_class_list(file: File) -> ClassList:
     return classes
 
 
-def _read_lines(file: File) -> ClassList:
+def _read_lines(file: File, by_position: bool) -> ClassList:
     lines = file.lines(MAX_LIST_BYTES)
     if file.name == "labelmap.txt":
         lines = [line for line in lines if not line.startswith("#")]
@@ -113,12 +117,23 @@ def _read_lines(file: File) -> ClassList:
         names.append(name)
         if any(colour):
             colours.append((_colour(file, Row(0, colour), range(3)), name))
-    # "0 background", "1: cat". Names that merely start with a number, such as "10 euro", do not count up from 0 or 1.
-    matches = [re.fullmatch(r"(\d{1,5})(?:\s*[:,;]\s*|\s+)(\S.*)", name) for name in names]
-    numbered = [(int(match[1]), match[2]) for match in matches if match]
-    if len(numbered) == len(names) > 1 and [value for value, _ in numbered[:2]] in ([0, 1], [1, 2], [0, 255]):
-        return ClassList(str(file), tuple(numbered), numbered=True)
+    if numbered := _numbered(names, by_position):
+        return ClassList(str(file), numbered, numbered=True)
     return ClassList(str(file), tuple(enumerate(names)), tuple(colours))
+
+
+def _numbered(lines: Sequence[str], by_position: bool) -> tuple[tuple[int, str], ...]:
+    """The values and names of lines such as "0 background" or "1: cat". Empty for names such as "1 euro", "2 euro"."""
+    matches = [match for line in lines if (match := re.fullmatch(r"(\d{1,5})(\s*[:,;]\s*|\s+)(\S.*)", line))]
+    values, names = [int(match[1]) for match in matches], [match[3] for match in matches]
+    if len(matches) < len(lines) or values[:2] not in ([0, 1], [1, 2], [0, 255]):
+        return ()
+    is_punctuated = all(match[2].strip() for match in matches)
+    repeats_a_unit = names[0] == names[1]
+    contradicts_position = by_position and values != list(range(len(values)))
+    if not is_punctuated and (repeats_a_unit or contradicts_position):
+        return ()
+    return tuple(zip(values, names, strict=True))
 
 
 def _colour(where: object, row: Row, columns: Sequence[int]) -> Colour:
@@ -161,11 +176,34 @@ def read_yaml(file: File) -> dict[str, object]:
 
 
 def _read_yaml_names(file: File) -> ClassList:
-    names = read_yaml(file).get("names")
-    if isinstance(names, list):
-        names = {str(index): name for index, name in enumerate(names)}
-    if not isinstance(names, dict) or not all(
-        re.fullmatch(r"\d{1,5}", key) and isinstance(name, str) for key, name in names.items()
+    settings = read_yaml(file)
+    listed = settings.get("names")
+    if isinstance(listed, list):
+        listed = {str(index): name for index, name in enumerate(listed)}
+    if not isinstance(listed, dict) or not all(
+        re.fullmatch(r"\d{1,5}", key) and isinstance(name, str) for key, name in listed.items()
     ):
         raise CilError(f"{file} has no list of class names. Add one, such as: names: [cat, dog]")
-    return ClassList(str(file), tuple(sorted((int(key), name) for key, name in names.items())), numbered=True)
+    names = {int(key): name for key, name in listed.items()}
+    # These two keys mark Ultralytics' semantic masks, in which every value is a class.
+    mapping = _label_mapping(file, settings.get("label_mapping") or {}, names)
+    is_semantic = bool(mapping or settings.get("masks_dir"))
+    if is_semantic and not mapping and names.keys() == {0}:  # but a lone class is 1, on a background of 0
+        return ClassList(str(file), ((1, names[0]),), numbered=True)
+    return ClassList(str(file), tuple(sorted((names | mapping).items())), numbered=True, zero_is_class=is_semantic)
+
+
+def _label_mapping(file: File, mapping: object, names: Mapping[int, str]) -> dict[int, str]:
+    """The name of each mask value that it maps."""
+    if mapping in _YAML_NULLS:
+        return {}
+    if not isinstance(mapping, dict):
+        raise CilError(f"{file} has a label_mapping that is no map. Write a line for each mask value, such as 7: 0")
+    targets = dict.fromkeys(("ignore_label", "255", *_YAML_NULLS), IGNORED)
+    targets |= {str(value): name for value, name in names.items()}
+    for source, target in mapping.items():
+        if not re.fullmatch(r"-?\d{1,5}", source) or str(target) not in targets:
+            raise CilError(
+                f"{file} has the label_mapping {source}: {target}. Map a mask value to a class or to ignore_label."
+            )
+    return {int(source): targets[target] for source, target in mapping.items() if int(source) >= 0}

@@ -14,11 +14,21 @@ from cil.runtime.images import IMAGE_SUFFIXES
 
 _PATH_TITLES = (
     *("path", "filepath", "file path", "image path", "filename", "file name", "file"),
-    *("image", "image name", "img", "image id", "id", "name"),
+    *("image", "image name", "img", "image id", "imageid", "id", "name"),
 )
 _LABEL_TITLES = ("class name", "label name", "label", "labels", "class", "category", "choice", "target")
 _SPLIT_TITLES = ("split", "set", "subset", "data set")
 _BOX_TITLES = ("xmin", "x min", "bbox", "bbox x")
+_MASK_TITLES = (
+    "encodedpixels",
+    "encoded pixels",
+    "rle",
+    "rle mask",
+    "segmentation",
+    "mask path",
+    "region shape attributes",
+)
+_FACT_TITLES = ("id", "index", "width", "height", "size", "date", "time", "timestamp", "url")
 _HEADER_ROWS = 10  # a title may stand above the header
 
 
@@ -43,12 +53,17 @@ def read(tree: Tree) -> Listing | None:
         return None
     faults = Listing("", "classification")
     labels: dict[tuple[File, Split], str] = {}
+    repeated = []
     for file, table in tables.items():
+        from_label_studio = table.header and table.header.column(["annotation id"]) >= 0
         for where, image, name, split in _labelled_rows(file, table, locator, faults):
-            if (other := labels.setdefault((image, split), name)) != name:
+            if from_label_studio and (image, split) in labels:
+                repeated.append(image)
+            elif (other := labels.setdefault((image, split), name)) != name:
                 faults.problems.append((split, f"{where} calls {image} {name!r}, after {other!r}. Keep one label."))
     listing = classified("CSV", tree, ((image, name, split) for (image, split), name in labels.items()))
     listing.problems = faults.problems
+    listing.keep_first_annotation(repeated)
     listed = {image for image, _ in labels}
     listing.leave_out("Images that no CSV file lists", [image for image in tree.images if image not in listed])
     if in_folders:
@@ -62,31 +77,56 @@ def _is_split(folders: tuple[str, ...]) -> bool:
 
 def _find_table(file: File, locator: Locator, *, needs_title: bool) -> _Table | None:
     rows = read_rows(file)
+    table = _by_titles(file, rows, locator) or _by_cells(file, rows, locator, needs_title=needs_title)
+    if table and table.header and table.header.column(_BOX_TITLES) >= 0:
+        raise CilError(f"{file} is a table of boxes only, which cil does not read. Export as COCO or YOLO.")
+    if table and table.header and table.header.column(_MASK_TITLES) >= 0:
+        raise CilError(f"{file} is a table of masks, which cil does not read. Export as COCO, or as a folder of masks.")
+    return table
+
+
+def _by_titles(file: File, rows: Sequence[Row], locator: Locator) -> _Table | None:
     for index, row in enumerate(rows[:_HEADER_ROWS]):
-        path_at, label_at = row.column(_PATH_TITLES), row.column(_LABEL_TITLES)
-        if path_at >= 0 and label_at >= 0 and _names_images(rows[index + 1 :], path_at, file, locator):
-            if row.column(_BOX_TITLES) >= 0:
-                raise CilError(f"{file} is a table of boxes only, which cil does not read. Export as COCO or YOLO.")
-            return _Table(row, rows[index + 1 :], path_at, label_at, row.column(_SPLIT_TITLES))
+        path_at, body = row.column(_PATH_TITLES), rows[index + 1 :]
+        label_at = row.column((*_LABEL_TITLES, *_BOX_TITLES, *_MASK_TITLES))
+        if path_at >= 0 and label_at >= 0 and _names_images(body, path_at, file, locator):
+            return _Table(row, body, path_at, label_at, row.column(_SPLIT_TITLES))
+    return None
+
+
+def _by_cells(file: File, rows: Sequence[Row], locator: Locator, *, needs_title: bool) -> _Table | None:
+    """The first cell that names an image starts the table."""
     paths = ((index, at) for index, row in enumerate(rows) for at, cell in enumerate(row.cells) if _is_image_name(cell))
     start, path_at = next(paths, (0, -1))
-    if path_at < 0 or not _names_images(rows[start:], path_at, file, locator):
+    body = rows[start:]
+    if path_at < 0 or not _names_images(body, path_at, file, locator):
         return None
     titled = (row for row in reversed(rows[:start]) if row.column(_PATH_TITLES) == path_at)
-    header, body = next(titled, rows[start - 1]) if start else None, rows[start:]
+    header = next(titled, rows[start - 1]) if start else None
     split_at = header.column(_SPLIT_TITLES) if header else -1
-    others = sorted({at for row in body for at, cell in enumerate(row.cells) if cell} - {path_at, split_at})
     if header and (label_at := header.column(_LABEL_TITLES)) >= 0:
         return _Table(header, body, path_at, label_at, split_at)
+    filled = {at for row in body for at, cell in enumerate(row.cells) if cell}
+    others = sorted(filled - {path_at, split_at})
     # Most cells, not all: the line of a stray cell is then reported.
     ticks_at = [at for at in others if 2 * sum(row.whole_number(at) in (0, 1) for row in body) > len(body)]
-    if header and len(ticks_at) > (file.name != "_classes.csv") and (ticks_at == others or not needs_title):
+    fewest_ticks = 1 if file.name == "_classes.csv" else 2  # outside Roboflow's table, one column holds classes 0 and 1
+    if header and len(ticks_at) >= fewest_ticks and (ticks_at == others or not needs_title):
         return _Table(header, body, path_at, -1, split_at, ticks_at)
-    if not others or (needs_title and (header or len(others) > 1)):
+    is_bare_pair = header is None and len(others) == 1
+    if needs_title and not is_bare_pair:
         return None
     if len(others) > 1:
         raise CilError(f"{file} has several columns that could be the class. Head the right one 'label'.")
+    if not others or (header and _holds_no_classes(header, body, others[0])):
+        raise CilError(f"{file} lists images and has no labels: no column is headed label, class or category. Add one.")
     return _Table(header, body, path_at, others[0], split_at)
+
+
+def _holds_no_classes(header: Row, body: Sequence[Row], at: int) -> bool:
+    """Ids, dates and further paths differ in every row."""
+    values = {row.cell(at) for row in body}
+    return header.column(_FACT_TITLES) == at or all(map(_is_image_name, values)) or len(values) == len(body) > 10
 
 
 def _is_image_name(cell: str) -> bool:
@@ -129,4 +169,6 @@ def _label(where: str, row: Row, table: _Table) -> str:
         names = list(filter(None, [row.cell(table.label_at)]))
     if len(names) != 1:
         raise CilError(f"{where} has {len(names)} labels: {row}. Give the image one class, or remove the line.")
+    if names[0].startswith(('{"', "[{", '["', "['")):
+        raise CilError(f"{where} has shapes or several choices as its label: {row}. Give one class, or export as COCO.")
     return names[0]

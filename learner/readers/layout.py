@@ -20,6 +20,14 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("masks", "mask", "labels", "label", "annotations", "annotation", "ann", "annot"), "labels"),
     **dict.fromkeys(("segmentations", "segmentation", "gt", "groundtruth"), "labels"),
 }
+# The first of these that has masks is read. SegmentationObject numbers objects, not classes.
+VOC_MASK_FOLDERS = ("segmentationclass", "segmentationclasspng", "segmentationclassaug")
+_VOC_ROLES: dict[str, Role] = {
+    "jpegimages": "images",
+    **dict.fromkeys((*VOC_MASK_FOLDERS, "segmentationobject", "segmentationobjectpng"), "labels"),
+}
+_ROLE_WORD = "|".join(_ROLES)
+_ROLE_AT_AN_END = re.compile(rf"\A(?:{_ROLE_WORD})(?:[-_. ]|(?=\d))|(?:[-_. ]|(?<=\d))(?:{_ROLE_WORD})\Z")
 _FILLERS = frozenset({"dir", "set", "data", "obj", "input", "png"})
 
 
@@ -36,6 +44,8 @@ def words(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def read_folder_name(name: str) -> FolderName:
     """`train2017`, `val_masks` and `img_dir` say something. `no_mask` and `test tube` do not."""
+    if split_name := re.fullmatch(r"(.+)annot", fold(name)):  # CamVid's trainannot, or CVAT's defaultannot
+        return read_folder_name(split_name[1])._replace(role="labels")
     parts = [word for word in words(fold(name).replace("ground_truth", "gt")) if word not in _FILLERS]
     if not all(word in SPLITS or word in _ROLES or word.isdigit() for word in parts):
         return FolderName(None, None, fold(name))
@@ -43,6 +53,11 @@ def read_folder_name(name: str) -> FolderName:
     role = next((_ROLES[word] for word in reversed(parts) if word in _ROLES), None)
     rest = " ".join(SPLITS.get(word, word) for word in parts if word not in _ROLES)
     return FolderName(split, role, rest if split or role else fold(name))
+
+
+def without_role(stem: str) -> str:
+    """What `001_image` and `001_annotation`, or `img_7` and `mask_7`, have in common."""
+    return _ROLE_AT_AN_END.sub("", fold(stem))
 
 
 def split_of(folders: tuple[str, ...]) -> Split | None:
@@ -56,6 +71,11 @@ def split_in_name(stem: str) -> Split | None:
 
 def role_of(folders: tuple[str, ...]) -> Role | None:
     return next((role for name in reversed(folders) if (role := read_folder_name(name).role)), None)
+
+
+def voc_role_of(folders: tuple[str, ...]) -> Role | None:
+    """It outranks `role_of`: CVAT keeps a task's own folders below these, and they may be called anything."""
+    return next((_VOC_ROLES[name] for name in map(fold, folders) if name in _VOC_ROLES), None)
 
 
 @lru_cache(maxsize=4096)

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from cil.learner.readers.layout import Split
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Task
-from cil.runtime.names import MAX_VALUE
+from cil.runtime.names import BACKGROUND, MAX_VALUE
 
 MAX_CLASSES = MAX_VALUE - 1
 SizeWH = tuple[int, int]
@@ -100,6 +102,13 @@ class Entry:
     draw: Callable[[SizeWH], Drawing]  # given the upright image's size; raises CilError
     legend: Legend
     split: Split = "train"
+
+
+_BACKGROUND_ALONE = NameList([BACKGROUND])
+
+
+def background_entry(image: Readable, split: Split = "train") -> Entry:
+    return Entry(image, image, lambda size_wh: Drawing(np.zeros(size_wh[::-1], np.uint8)), _BACKGROUND_ALONE, split)
 
 
 @dataclass

@@ -140,8 +140,10 @@ class MaskLegend:
         self._values = dict(classes.by_value if classes else ())
         self._colours = dict(classes.by_colour if classes else ())
         self._by_colour = self._binary = False
+        self._zero_is_class = bool(classes and classes.zero_is_class)
         self._objects = [name for value, name in self._values.items() if value or not _means_nothing(name)]
-        if len(self._objects) == len(self._values) == 2 and 0 in self._values:  # its own word for background
+        has_own_word_for_background = len(self._objects) == len(self._values) == 2 and 0 in self._values
+        if has_own_word_for_background and not self._zero_is_class:
             self._only = self._objects[1:]
         else:
             self._only = self._objects if classes else [fallback]
@@ -185,6 +187,8 @@ class MaskLegend:
             source = "" if classes else ", named after the folder; a classes.txt would name it otherwise"
             warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {self._only[0]!r}{source}.")
             return {0: BACKGROUND, **dict.fromkeys(white, self._only[0])}
+        if self._zero_is_class and 0 in table and not _means_nothing(table[0]):
+            return {**dict.fromkeys(_WHITES, IGNORED), **table}
         if classes and not _means_nothing(first := table.get(0, BACKGROUND)):
             if not classes.numbered and len(table) in values - white:
                 table = {value + 1: name for value, name in table.items()}
@@ -221,6 +225,6 @@ class MaskLegend:
                 f"has the mask value {shown}, and there is no classes.txt to name it. "
                 "Add one: its first line is background, and line i after that names value i."
             )
-        hint = f" {_THRESHOLD}" if self._binary else ""
+        hint = f" {_THRESHOLD}" if self.has_one_class else ""
         kind = "colour" if coloured else "mask value"
         return f"has the {kind} {shown}, which {where} does not name. Add it to that file, or mend the mask.{hint}"

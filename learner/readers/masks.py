@@ -1,20 +1,27 @@
-"""Mask folders: the plain step folder, and Roboflow's semantic masks."""
+"""Mask folders: the plain step folder, and the semantic masks of Roboflow and Ultralytics."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from cil.learner.readers.class_lists import ClassList, ClassLists
-from cil.learner.readers.layout import Split, place_of, read_folder_name, role_of, split_of
+from cil.learner.readers.class_lists import ClassList, ClassLists, read_yaml
+from cil.learner.readers.layout import Split, place_of, read_folder_name, role_of, split_of, voc_role_of
 from cil.learner.readers.listing import Entry, Listing
+from cil.learner.readers.locate import path_parts
 from cil.learner.readers.mask_values import MaskLegend, draw_mask, draw_mask_with_objects, draw_thresholded
-from cil.learner.readers.pairs import only_label, pair_by_name
+from cil.learner.readers.pairs import only_label, pair_by_name, pair_with_folder
 from cil.learner.readers.tree import File, Tree, fold
+from cil.learner.readers.yolo_splits import declared_splits
 from cil.runtime.errors import CilError
 
 
 def read(tree: Tree) -> Listing | None:
-    in_mask_folders = {file for file in tree.images if role_of(file.folders) == "labels"}
+    lists = ClassLists(tree)
+    if folder := _declared_mask_folder(lists):
+        return _read_ultralytics(tree, lists, folder)
+    in_mask_folders = {
+        file for file in tree.images if role_of(file.folders) == "labels" and not voc_role_of(file.folders)
+    }
     candidates = [file for file in tree.images if file in in_mask_folders or fold(file.stem).endswith("_mask")]
     # A folder of masks settles it: a photo of a face may be called "man_mask".
     masks = [file for file in candidates if file in in_mask_folders]
@@ -25,7 +32,6 @@ def read(tree: Tree) -> Listing | None:
     in_image_folders = [file for file in images if role_of(file.folders) == "images"]
     images = in_image_folders or [file for file in images if place_of(file.folders) in places]
     pairs, spare = pair_by_name(images, masks)
-    lists = ClassLists(tree)
     labelled = sum(bool(found) for found in pairs.values())
     masks_alone = lists.files and len(masks) == len(tree.images)
     if not masks or not (labelled or (in_mask_folders and in_image_folders) or masks_alone):
@@ -36,6 +42,27 @@ def read(tree: Tree) -> Listing | None:
     listing.leave_out("Images outside the image and mask folders", [file for file in tree.images if file not in used])
     listing.leave_out("Masks without an image", spare)
     add_pairs(listing, pairs, {image: split_of(image.folders) or "train" for image in images}, Legends(tree, lists))
+    return listing
+
+
+def _declared_mask_folder(lists: ClassLists) -> str | None:
+    configs = (
+        file for file in lists.files.values() if file.suffix in (".yaml", ".yml") and b"masks_dir" in file.read()
+    )
+    paths = (read_yaml(file).get("masks_dir") for file in configs)
+    return next((parts[-1] for path in paths if isinstance(path, str) and (parts := path_parts(fold(path)))), None)
+
+
+def _read_ultralytics(tree: Tree, lists: ClassLists, mask_folder: str) -> Listing:
+    listing = Listing("Ultralytics masks", "segmentation")
+    others = [file for file in tree.images if mask_folder not in map(fold, file.folders)]
+    images = [file for file in others if role_of(file.folders) == "images"]
+    pairs, spare = pair_with_folder(images, tree, mask_folder)
+    listing.leave_out("Images outside the image and mask folders", sorted({*others} - {*images}, key=str))
+    listing.leave_out("Masks without an image", spare)
+    declared = declared_splits(tree, lists, images, listing)
+    splits = {image: declared.get(image) or split_of(image.folders) or "train" for image in images}
+    add_pairs(listing, pairs, splits, Legends(tree, lists))
     return listing
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cil.learner.readers.layout import place_of
+from cil.learner.readers.layout import place_of, without_role
 from cil.learner.readers.listing import some
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
@@ -17,7 +17,9 @@ def pair_by_name(images: Sequence[File], labels: Sequence[File]) -> tuple[dict[F
     """The label files that bear each image's name, and those that bear no image's."""
     by_stem: dict[Key, list[File]] = defaultdict(list)
     by_name: dict[Key, list[File]] = defaultdict(list)
+    by_rest: dict[Key, list[File]] = defaultdict(list)
     for image in images:
+        by_rest[place_of(image.folders), without_role(image.stem)].append(image)
         by_stem[place_of(image.folders), fold(image.stem)].append(image)
         by_name[place_of(image.folders), image.name].append(image)
     pairs: dict[File, list[File]] = {image: [] for image in images}
@@ -26,6 +28,8 @@ def pair_by_name(images: Sequence[File], labels: Sequence[File]) -> tuple[dict[F
         stem, place = fold(label.stem), place_of(label.folders)
         keys = [(place, stem), *((place, stem.removesuffix(end)) for end in _ENDINGS if stem.endswith(end))]
         owners = next((found for key in keys if (found := by_stem.get(key) or by_name.get(key))), [])
+        if not owners and without_role(stem) != stem:
+            owners = by_rest.get((place, without_role(stem)), [])
         owners = [image for image in owners if image.stem == label.stem] or owners
         for image in owners:
             pairs[image] += [label, *(other for other in owners if other is not image)]

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from itertools import chain
 
 from cil.learner.readers.class_lists import ClassList, ClassLists
-from cil.learner.readers.layout import Split, role_of, split_in_name, split_of
-from cil.learner.readers.listing import Listing
+from cil.learner.readers.layout import VOC_MASK_FOLDERS, Split, role_of, split_in_name, split_of, voc_role_of
+from cil.learner.readers.listing import Listing, background_entry, some
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.masks import Legends, add_pairs
 from cil.learner.readers.pairs import pair_with_folder
 from cil.learner.readers.tree import File, Tree, fold
 
-# The first of these that has masks is read. SegmentationObject numbers objects, not classes.
-_MASK_FOLDERS = ("segmentationclass", "segmentationclasspng", "segmentationclassaug")
-_LABEL_FOLDERS = frozenset({*_MASK_FOLDERS, "segmentationobject", "segmentationobjectpng"})
 _VOC_NAMES = """background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike
 person pottedplant sheep sofa train tvmonitor"""
 _VOC_CLASSES = ClassList("Pascal VOC's list of classes", tuple(enumerate(_VOC_NAMES.split())))
@@ -22,12 +19,10 @@ _VOC_CLASSES = ClassList("Pascal VOC's list of classes", tuple(enumerate(_VOC_NA
 
 def read(tree: Tree) -> Listing | None:
     places = {file.folders: tuple(map(fold, file.folders)) for file in tree.images}
-    mask_folder = next((name for name in _MASK_FOLDERS if any(name in place for place in places.values())), None)
+    mask_folder = next((name for name in VOC_MASK_FOLDERS if any(name in place for place in places.values())), None)
     if mask_folder is None:
         return None
-    # CVAT keeps a task's own folders below each of these, and one of them may be called "images".
-    pictures = [file for file in tree.images if _LABEL_FOLDERS.isdisjoint(places[file.folders])]
-    images = [file for file in pictures if "jpegimages" in places[file.folders] or role_of(file.folders) == "images"]
+    images = [file for file in tree.images if (voc_role_of(file.folders) or role_of(file.folders)) == "images"]
     pairs, spare = pair_with_folder(images, tree, mask_folder)
     instances, _ = pair_with_folder(images, tree, "segmentationobject")
     lists = ClassLists(tree)
@@ -45,16 +40,31 @@ def read(tree: Tree) -> Listing | None:
         listing.warnings.append("There is no class list, so the mask values have Pascal VOC's 20 names.")
     legends = Legends(tree, lists, _VOC_CLASSES if is_voc else None)
     splits = image_sets(tree, "Segmentation", images, listing)
+    if from_cvat and _set_files(tree, "Segmentation"):
+        # CVAT lists a frame without objects, and writes no mask for it.
+        labelled = {split for image, split in splits.items() if pairs[image]}
+        empty = [image for image, split in splits.items() if split in labelled and not pairs[image]]
+        listing.entries += [background_entry(image, splits.pop(image)) for image in empty]
+        if empty:
+            listing.warnings.append(f"Listed frames without a mask are background, as CVAT has it: {some(empty, 2)}.")
     add_pairs(listing, pairs, splits, legends, instances=instances)
     return listing
 
 
+def _set_files(tree: Tree, task: str) -> list[File]:
+    folder = ("imagesets", fold(task))
+    files = (file for file in tree.with_suffix(".txt") if tuple(map(fold, file.folders[-2:])) == folder)
+    return [file for file in files if task != "Main" or not _is_list_of_one_class(file)]
+
+
+def _is_list_of_one_class(file: File) -> bool:
+    """Such as cat_train.txt, in which a number after each name says whether the image shows a cat."""
+    return all(re.search(r"\s-?[01]\Z", line) for line in file.lines())
+
+
 def image_sets(tree: Tree, task: str, images: Sequence[File], listing: Listing) -> dict[File, Split]:
     """The image sets say which images belong to the data set. An image on a held-out list is never learned."""
-    folder = ("imagesets", fold(task))
-    sets = [file for file in tree.with_suffix(".txt") if tuple(map(fold, file.folders[-2:])) == folder]
-    if task == "Main":  # it also has a list for each class, such as cat_train.txt, with a number after each name
-        sets = [file for file in sets if not re.search(r"\s-?[01]\Z", next(iter(file.lines()), ""))]
+    sets = _set_files(tree, task)
     if not sets:
         return {image: split_of(image.folders) or "train" for image in images}
     locator, splits = Locator(images), dict[File, Split]()

@@ -54,7 +54,7 @@ def read(tree: Tree) -> Listing | None:
 
 
 def _add_images(listing: Listing, tree: Tree, pairs: Mapping[File, Sequence[File]]) -> None:
-    lists = ClassLists(tree)
+    lists = ClassLists(tree, by_position=True)
     number = cache(_number)
 
     @cache
