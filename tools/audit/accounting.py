@@ -24,7 +24,8 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
                 fewest_images=min(behind, default=None),
             )
         )
-    audit.method = manifest.settings.method
+    settings = manifest.settings
+    audit.task, audit.method, audit.backbone = settings.task, settings.method, settings.backbone
     audit.background_bytes = row_bytes * int((owners == 0).sum())
     audit.shared_bytes = sum(tensor.nbytes for name, tensor in tensors.items() if not name.startswith("rows/"))
     audit.header_bytes = header_bytes(data)

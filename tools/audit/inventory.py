@@ -6,9 +6,8 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from cil.runtime.errors import CilError
 from cil.runtime.folder import DRIVE_FOLDERS
-from cil.runtime.images import open_image
+from cil.tools.audit.pictures import picture_kind
 from cil.tools.audit.report import FileEntry, FileRole, Problem, ProblemKind
 
 _CHUNK = 2**20
@@ -25,12 +24,12 @@ class Inventory:
         self.problems.append(Problem(kind, printable(path), printable(message)))
 
     def foreign(self, path: Path, cause: str = "cil did not write it") -> FileRole:
-        cause = "it is an image" if is_image(path) else cause
+        cause = {"image": "it is an image", "video": "it is a video", None: cause}[picture_kind(path)]
         self.report("foreign", path, f"{path} does not belong here: {cause}. Move it away or delete it.")
         return "foreign"
 
     def leftover(self, path: Path, what: str, remedy: str) -> FileRole:
-        if is_image(path):
+        if picture_kind(path):
             return self.foreign(path)
         self.report(
             "leftover", path, f"{path} is {what}, as a command leaves when it is killed or still running. {remedy}"
@@ -67,7 +66,8 @@ class Inventory:
         self._list(path, role, size)
 
     def _list(self, path: Path, role: FileRole, size: int) -> None:
-        self.files.append(FileEntry(printable(path.relative_to(self.root).as_posix()), role, size))
+        listed = printable(path.relative_to(self.root).as_posix())
+        self.files.append(FileEntry(listed, role, size, picture_kind(path)))
 
     def _of_the_drive(self, path: Path) -> bool:
         return path.parent == self.root and path.name in DRIVE_FOLDERS
@@ -88,14 +88,3 @@ def file_hash(path: Path, *, prefix: bytes = b"", skip: int = 0) -> str:
         while chunk := file.read(_CHUNK):
             digest.update(chunk)
     return digest.hexdigest()
-
-
-def is_image(path: Path) -> bool:
-    """This only sharpens a message: a file that cannot be accounted for fails whatever it holds."""
-    if path.is_symlink() or not path.is_file():
-        return False
-    try:
-        with open_image(path, path):
-            return True
-    except CilError:
-        return False

@@ -1,36 +1,20 @@
 """An audit as one HTML file that loads nothing and runs nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
+from importlib.resources import files
 from pathlib import Path
 
 from cil.runtime.errors import CilError
 from cil.runtime.files import write_atomically
-from cil.tools.audit import plots, views
+from cil.tools.audit import sections, verdict
 from cil.tools.audit.report import Audit
+from cil.tools.audit.sections import Row, Section, Term
+from cil.tools.audit.wording import GLOSSARY, LIMITS
 
-MOST_BARS = 30
 _DOCTYPE = "<!doctype html>"
-_STYLE = """
-:root { color-scheme: light dark; --ink: #1c2430; --soft: #5b6675; --rule: #d9dee5; --bar: #3b74c4; --paper: #fff }
-@media (prefers-color-scheme: dark) { :root { --ink: #e6e9ee; --soft: #9aa5b4; --rule: #39414d; --paper: #161a20 } }
-body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 52rem;
-  margin: 2rem auto; padding: 0 1rem }
-h1 { margin-bottom: 0 } h2 { margin: 2.2rem 0 .6rem; font-size: 1.2rem }
-p, li { overflow-wrap: anywhere } .soft, figcaption, th { color: var(--soft) }
-.passed, .failed { padding: .7rem 1rem; border-radius: 6px; color: #fff; font-weight: 600 }
-.passed { background: #1d7445 } .failed { background: #b3261e }
-.wide { overflow-x: auto } table { border-collapse: collapse; width: 100% }
-th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid var(--rule) }
-.number { text-align: right; font-variant-numeric: tabular-nums }
-figure { margin: 0 0 1rem } svg text { font-size: 12px; fill: var(--ink) }
-svg rect { fill: var(--bar) } svg line { stroke: var(--rule) }
-"""
-_MEANING = (
-    "A pass shows that each file is one that cil writes, with the bytes that it wrote, and that the store holds only "
-    "the tensors listed here. It is no formal privacy guarantee: centres and heads are computed from images, and a "
-    "centre with one image behind it is a feature of that image. Checksums are not signatures."
-)
+_ANSWER_TONES = {False: "good", True: "bad", None: "doubt"}
+_CHECK_TONES = {"Passed": "good", "Failed": "bad", "Uncertain": "doubt", "Not checked": "open"}
 
 
 def check_destination(out: Path, audited: Path) -> None:
@@ -50,58 +34,92 @@ def write_page(audit: Audit, out: Path) -> None:
 
 
 def render_page(audit: Audit) -> str:
-    figures = _figures(audit) if audit.model_hash else {}
-    identity = f"{audit.path} · {audit.method} · store {audit.model_hash}" if audit.model_hash else audit.path
+    appendix = [_section(section, "h3") for section in sections.appendix(audit)]
     body = [
-        f'<h1>Storage audit</h1><p class="soft">{escape(identity)}</p>',
-        f'<p class="{"passed" if audit.ok else "failed"}">{views.verdict(audit)}</p>',
-        _list(views.remarks(audit)),
-        *(f"<h2>{table.title}</h2>{figures.get(table.title, '')}{_table(table)}" for table in views.tables(audit)),
-        f"<h2>What this shows</h2><p>{_MEANING}</p>",
+        _header(audit),
+        _definitions("record", verdict.record(audit)),
+        _findings(audit),
+        _checks(audit),
+        *(_section(section, "h2") for section in sections.overview(audit)),
+        f"<h2>What this audit does not prove</h2>{_list(LIMITS)}",
+        f"<h2>Words used in this report</h2>{_definitions('words', GLOSSARY)}",
+        '<h2 class="appendix">Appendix for engineers</h2>' if appendix else "",
+        *appendix,
     ]
+    style = files("cil.tools.audit").joinpath("page.css").read_text("utf-8")
     return (
         f'{_DOCTYPE}\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>Storage audit of {escape(audit.path)}</title><style>{_STYLE}</style></head>\n<body>\n"
+        f"<title>Storage audit of {escape(audit.full_path)}</title><style>\n{style}</style></head>\n<body><main>\n"
         + "\n".join(body)
-        + "\n</body></html>\n"
+        + "\n</main></body></html>\n"
     )
 
 
-def _figures(audit: Audit) -> dict[str, str]:
-    """The plot that goes above each table, by the table's title."""
-    ranked = sorted(audit.classes, key=lambda item: -item.bytes)
-    parts = [(item.name, item.bytes) for item in ranked[:MOST_BARS]]
-    rest = {
-        f"({len(ranked) - MOST_BARS} more classes)": sum(item.bytes for item in ranked[MOST_BARS:]),
-        "(background)": audit.background_bytes,
-        "(shared)": audit.shared_bytes,
-        "(header)": audit.header_bytes,
-    }
-    return {
-        "By class": plots.bars("Bytes in the store", [*parts, *(item for item in rest.items() if item[1])]),
-        "By step": plots.columns("Tensor bytes after each step", [step.tensor_bytes for step in audit.steps]),
-        "Against keeping images": plots.bars("Bytes", list(views.compared_sizes(audit).items())),
-    }
+def _header(audit: Audit) -> str:
+    return (
+        f'<header class="{_ANSWER_TONES[audit.holds_images]}"><h1>{escape(audit.answer)}</h1>'
+        f"<p>{escape(verdict.grounds(audit))}</p>"
+        f'<p class="verdict {"good" if audit.ok else "bad"}">{verdict.verdict(audit)}</p>'
+        '<p class="name">Storage audit</p></header>'
+    )
+
+
+def _findings(audit: Audit) -> str:
+    def block(tone: str, heading: str, details: Iterable[str]) -> str:
+        return f'<div class="finding {tone}"><h3>{escape(heading)}</h3>{_list(details)}</div>'
+
+    problems = "".join(block("bad", finding.heading, finding.details) for finding in verdict.findings(audit))
+    notes = block("doubt", "Worth knowing", audit.notes) if audit.notes else ""
+    return f"<h2>Problems</h2>{problems}{notes}" if problems else notes
+
+
+def _checks(audit: Audit) -> str:
+    items = (
+        f'<li><b class="{_CHECK_TONES[outcome]}">{outcome}</b> <span>{escape(claim)}.</span></li>'
+        for claim, outcome in verdict.checks(audit)
+    )
+    return f'<h2>What was checked</h2><ul class="checks">{"".join(items)}</ul>'
+
+
+def _section(section: Section, heading: str) -> str:
+    return (
+        f"<section><{heading}>{escape(section.title)}</{heading}><p>{escape(section.introduction)}</p>"
+        f"{section.plot.html() if section.plot else ''}{_table(section)}</section>"
+    )
 
 
 def _list(items: Iterable[str]) -> str:
-    lines = "".join(f"<li>{escape(item)}</li>" for item in items)
-    return f"<ul>{lines}</ul>" if lines else ""
+    return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
 
 
-def _table(table: views.Table) -> str:
-    numeric = [any(isinstance(cell, int | float) for cell in column) for column in zip(*table.rows, strict=True)]
-
-    def line(tag: str, cells: Iterable[object]) -> str:
-        opening = [f'<{tag} class="number">' if right else f"<{tag}>" for right in numeric]
-        texts = (f"{start}{escape(_text(cell))}</{tag}>" for start, cell in zip(opening, cells, strict=True))
-        return f"<tr>{''.join(texts)}</tr>"
-
-    rows = "".join(line("td", row) for row in table.rows)
-    return f'<div class="wide"><table>{line("th", table.columns)}{rows}</table></div>'
+def _definitions(kind: str, meanings: Mapping[str, str]) -> str:
+    items = (f"<dt>{escape(name)}</dt><dd>{escape(meaning)}</dd>" for name, meaning in meanings.items())
+    return f'<dl class="{kind}">{"".join(items)}</dl>'
 
 
-def _text(cell: object) -> str:
-    return f"{cell:,.1f}" if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else str(cell or "")
+def _table(section: Section) -> str:
+    by_column = zip(*section.rows, strict=True)
+    kinds = ["number" if any(isinstance(cell, int | float) for cell in cells) else "text" for cells in by_column]
+    columns = list(zip(map(escape, section.columns), kinds, strict=True))
+
+    def line(row: Row, kind_of_row: str) -> str:
+        values = (
+            f'<td class="{kind}" data-column="{name}">{_cell(cell)}</td>'
+            for (name, kind), cell in zip(columns[1:], row[1:], strict=True)
+        )
+        return f'<tr class="{kind_of_row}"><th scope="row">{_cell(row[0])}</th>{"".join(values)}</tr>'
+
+    head = "".join(f'<th scope="col" class="{kind}">{name}</th>' for name, kind in columns)
+    # The total is no <tfoot>, which would be printed on every page of a long table.
+    rows = "".join(line(row, "item") for row in section.rows) + (line(section.total, "total") if section.total else "")
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
+
+
+def _cell(cell: object) -> str:
+    if isinstance(cell, Term):
+        return f"{escape(cell.name)} <small>{escape(cell.meaning)}</small>"
+    if isinstance(cell, int | float):
+        return f"{cell:,.1f}" if isinstance(cell, float) else f"{cell:,}"
+    return escape(str(cell or ""))

@@ -1,50 +1,72 @@
-"""The report's plots, as inline SVG. Their colours come from the page's style sheet."""
+"""The report's plots, as inline SVG. Widths are percentages, so text keeps its size on a phone and on paper."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from html import escape
 
-WIDTH = 720
-_ROW, _LABEL, _NUMBER, _MOST_LETTERS = 24, 210, 100, 28
-_HEIGHT, _LEFT, _TOP, _BOTTOM, _MOST_TICKS = 200, 70, 10, 24, 20
+from cil.tools.audit.wording import size
+
+_ROW, _BAR, _TEXT = 44, 14, 14  # pixels: from one bar to the next, a bar's thickness, a label's baseline
+_THINNEST = 0.3  # percent, so that no bar vanishes
+_HEIGHT, _TOP, _BOTTOM = 150, 22, 22
+_WIDEST_COLUMN, _MOST_TICKS = 12, 10
 
 
-def bars(title: str, sizes: Sequence[tuple[str, int]]) -> str:
-    """One labelled horizontal bar for each item, on a linear scale from zero."""
-    scale = (WIDTH - _LABEL - _NUMBER) / max([1, *(size for _, size in sizes)])
-    parts = []
-    for index, (name, size) in enumerate(sizes):
-        top, length = index * _ROW, max(size * scale, 1)
-        short = name if len(name) <= _MOST_LETTERS else f"{name[: _MOST_LETTERS - 1]}…"
-        parts.append(
-            f'<g><title>{escape(name)}</title><text x="{_LABEL - 8}" y="{top + 16}" text-anchor="end">{escape(short)}'
-            f'</text><rect x="{_LABEL}" y="{top + 3}" width="{length:.1f}" height="{_ROW - 6}"/>'
-            f'<text x="{_LABEL + length + 6:.1f}" y="{top + 16}">{size:,}</text></g>'
-        )
-    return _figure(title, len(sizes) * _ROW, parts)
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    value: int
+    label: str
+    hollow: bool = False  # it shows something that is not there
 
 
-def columns(title: str, sizes: Sequence[int]) -> str:
-    """One column for each step, numbered from 1."""
-    most, base = max([1, *sizes]), _HEIGHT - _BOTTOM
-    pitch, scale = min((WIDTH - _LEFT) / len(sizes), 70), (base - _TOP) / most
-    parts = [
-        f'<line x1="{_LEFT}" x2="{WIDTH}" y1="{base - level * scale:.1f}" y2="{base - level * scale:.1f}"/>'
-        f'<text x="{_LEFT - 6}" y="{base - level * scale + 4:.1f}" text-anchor="end">{level:,}</text>'
-        for level in (0, most // 2, most)
-    ]
-    for index, size in enumerate(sizes):
-        left = _LEFT + index * pitch
-        parts.append(
-            f'<rect x="{left + 0.1 * pitch:.1f}" y="{base - size * scale:.1f}" width="{0.8 * pitch:.2f}" '
-            f'height="{size * scale:.1f}"><title>Step {index + 1}: {size:,}</title></rect>'
-        )
-        if index % (len(sizes) // _MOST_TICKS + 1) == 0:
-            parts.append(f'<text x="{left + pitch / 2:.1f}" y="{base + 17}" text-anchor="middle">{index + 1}</text>')
-    return _figure(title, _HEIGHT, parts)
+@dataclass(frozen=True)
+class Bars:
+    """Labelled horizontal bars, on a linear scale from zero."""
+
+    caption: str
+    bars: Sequence[Bar]
+
+    def html(self) -> str:
+        most, parts = max([1, *(bar.value for bar in self.bars)]), []
+        for index, bar in enumerate(self.bars):
+            top, width = index * _ROW, max(100 * bar.value / most, _THINNEST)
+            parts.append(
+                f'<text y="{top + _TEXT}">{escape(bar.name)}</text>'
+                f'<text class="amount" x="100%" y="{top + _TEXT}" text-anchor="end">{escape(bar.label)}</text>'
+                f'<rect class="{"hollow" if bar.hollow else "filled"}" y="{top + _TEXT + 6}" width="{width:.2f}%" '
+                f'height="{_BAR}" rx="2"/>'
+            )
+        return _figure(self.caption, len(self.bars) * _ROW, parts)
 
 
-def _figure(title: str, height: int, parts: Sequence[str]) -> str:
+@dataclass(frozen=True)
+class Columns:
+    """A column for each step, numbered from 1."""
+
+    caption: str
+    sizes: Sequence[int]
+
+    def html(self) -> str:
+        most, base = max([1, *self.sizes]), _HEIGHT - _BOTTOM
+        pitch, tick_every = min(100 / len(self.sizes), _WIDEST_COLUMN), (len(self.sizes) - 1) // _MOST_TICKS + 1
+        parts = [f'<line x2="100%" y1="{level}" y2="{level}"/>' for level in (_TOP, base)]
+        parts.append(f'<text class="amount" y="{_TOP - 6}">{size(most)}</text>')
+        for index, value in enumerate(self.sizes):
+            height = (base - _TOP) * value / most
+            parts.append(
+                f'<rect class="filled" x="{(index + 0.15) * pitch:.2f}%" y="{base - height:.1f}" '
+                f'width="{0.7 * pitch:.2f}%" height="{height:.1f}">'
+                f"<title>Step {index + 1}: {size(value)}</title></rect>"
+            )
+            if index % tick_every == 0:
+                middle = (index + 0.5) * pitch
+                parts.append(f'<text x="{middle:.2f}%" y="{base + 17}" text-anchor="middle">{index + 1}</text>')
+        return _figure(self.caption, _HEIGHT, parts)
+
+
+def _figure(caption: str, height: int, parts: Sequence[str]) -> str:
     return (
-        f'<figure><figcaption>{escape(title)}</figcaption><svg viewBox="0 0 {WIDTH} {height}" role="img" '
-        f'aria-label="{escape(title)}">{"".join(parts)}</svg></figure>'
+        f'<figure><svg width="100%" height="{height}" role="img" aria-label="{escape(caption)}">{"".join(parts)}</svg>'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
     )

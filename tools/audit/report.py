@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+Subject = Literal["model folder", "pack", "store file"]
+Picture = Literal["image", "video"]
 ProblemKind = Literal["damaged", "missing", "foreign", "leftover", "limit"]
 FileRole = Literal[
     "store", "head", "backbone", "weights", "undo", "checkpoint", "lock", "pack", "engine",
@@ -21,6 +23,7 @@ class FileEntry(Struct, frozen=True):
     path: str  # from the audited folder
     role: FileRole
     bytes: int
+    picture: Picture | None = None  # by its content
 
 
 class ClassEntry(Struct, frozen=True):
@@ -60,10 +63,16 @@ class Pair(Struct, frozen=True):
 class Audit(Struct, kw_only=True):
     """If the store does not open, all that comes from inside it stays empty."""
 
+    answer: str = ""  # whether any image is stored, as a sentence
+    holds_images: bool | None = None  # None: none was found, but some bytes could not be verified
     ok: bool = False
     path: str
+    full_path: str = ""
+    subject: Subject = "model folder"
     model_hash: str | None = None
+    task: str | None = None
     method: str | None = None
+    backbone: str | None = None
     total_bytes: int = 0
     store_bytes: int = 0
     head_bytes: int | None = None
@@ -79,6 +88,7 @@ class Audit(Struct, kw_only=True):
     steps: list[StepEntry] = field(default_factory=list)
     closest: list[Pair] = field(default_factory=list)
     files: list[FileEntry] = field(default_factory=list)
+    cache_folder: str | None = None
     cache_files: list[FileEntry] | None = None
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -12,7 +12,14 @@ from cil.tools.audit.cache_files import scan_cache
 from cil.tools.audit.closeness import closest_pairs
 from cil.tools.audit.inventory import printable
 from cil.tools.audit.model_files import ModelFiles
+from cil.tools.audit.pictures import picture_kind
 from cil.tools.audit.report import Audit, FileEntry, FileRole, Problem, ProblemKind
+from cil.tools.audit.verdict import answer, holds_images
+
+ONE_IMAGE = (
+    "At least one prototype (a stored average) has only one image behind it. It holds no pixels, but its numbers "
+    "describe a part or all of that image. A new model that is taught with cil learn --min-images 5 stores none such."
+)
 
 
 def remove_leftovers(path: Path) -> None:
@@ -24,7 +31,7 @@ def remove_leftovers(path: Path) -> None:
 
 def audit_path(path: Path, *, max_bytes: int | None = None, scan: bool = False) -> Audit:
     """It only reads."""
-    audit = Audit(path=printable(path))
+    audit = Audit(path=printable(path), full_path=printable(path.resolve()))
     if path.is_file():
         _audit_file(audit, path)
     else:
@@ -35,18 +42,20 @@ def audit_path(path: Path, *, max_bytes: int | None = None, scan: bool = False) 
         _report(audit, "limit", path, f"{path}: {cause}. Learn with a --budget, or forget a class.")
     if scan:
         cache = scan_cache()
-        audit.cache_files = cache.files
+        audit.cache_folder, audit.cache_files = printable(cache.root), cache.files
         audit.problems += cache.problems
     audit.total_bytes = sum(entry.bytes for entry in audit.files)
     audit.notes = [printable(note) for note in audit.notes]
     audit.ok = not audit.problems
+    audit.holds_images, audit.answer = holds_images(audit), answer(audit)
     return audit
 
 
 def _audit_file(audit: Audit, path: Path) -> None:
     role: FileRole = "pack" if is_pack(path) else "store"
     size = path.stat().st_size
-    audit.files = [FileEntry(printable(path.name), role, size)]
+    audit.subject = "pack" if role == "pack" else "store file"
+    audit.files = [FileEntry(printable(path.name), role, size, picture_kind(path))]
     try:
         if role == "pack":
             pack = read_pack(path)
@@ -91,9 +100,9 @@ def _audit_store(audit: Audit, store: Store, data: bytes, path: Path) -> None:
         _report(audit, "damaged", path, f"{path} was edited: {cause}. Restore it from a copy.")
     least = store.manifest.settings.min_images
     if audit.fewest_images == 1:
-        audit.notes.append("A centre has one image behind it, so it describes that image. See cil learn --min-images.")
+        audit.notes.append(ONE_IMAGE)
     if audit.fewest_images is not None and audit.fewest_images < least and least > 1:
-        cause = f"a centre has {audit.fewest_images} images behind it, and the model's minimum is {least}"
+        cause = f"a prototype has {audit.fewest_images} images behind it, and the model's minimum is {least}"
         _report(audit, "limit", path, f"{path}: {cause}. Undo the step that made it, or learn more images.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cil.runtime.errors import CheckFailed, CilError
-from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption, output, print_json, print_table
+from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption, print_json
 
 app = typer.Typer()
 
@@ -15,16 +15,16 @@ app = typer.Typer()
 def audit(
     file: Annotated[Path | None, typer.Argument(help="Instead of --model: a store, a pack or a model folder.")] = None,
     model: ModelOption = DEFAULT_MODEL,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with plots.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")] = None,
     max_bytes: Annotated[int | None, typer.Option(min=0, metavar="BYTES", help="Fail if the store is larger.")] = None,
     scan: Annotated[bool, typer.Option("--scan", help="Check cil's cache too.")] = False,
     clean: Annotated[bool, typer.Option("--clean", help="First remove what a killed command left behind.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Account for every byte that a model keeps. Exits 1 if anything is damaged or does not belong."""
+    """Say whether a model stores any image, and account for every byte. Exits 1 if anything is amiss."""
     import msgspec
 
-    from cil.tools.audit import page, run, views
+    from cil.tools.audit import page, run, terminal
 
     target = (file or model).expanduser()
     if file and not target.exists():
@@ -39,9 +39,6 @@ def audit(
     if as_json:
         print_json(msgspec.to_builtins(report))
     else:
-        for table in views.tables(report):
-            print_table(table.columns, table.rows, table.title)
-        for line in (*views.remarks(report), views.verdict(report)):
-            output.print(line, soft_wrap=True)
+        terminal.print_audit(report)
     if not report.ok:
         raise typer.Exit(CheckFailed.exit_status)
