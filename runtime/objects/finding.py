@@ -11,10 +11,15 @@ if TYPE_CHECKING:
 MIN_REGION = 16  # pixels at the model's size; a smaller region is a speck, and no object
 
 
+def countable_classes(prediction: "Prediction") -> dict[int, str]:
+    """Names by mask value."""
+    return {record.value: record.name for record in prediction.classes}
+
+
 def find_objects(prediction: "Prediction") -> tuple[FoundObject, ...]:
     """Largest first."""
     if not prediction.labels.ndim:
         return ()
-    names = {record.value: record.name for record in prediction.classes}
+    names = countable_classes(prediction)
     found = connected_regions(prediction.labels, names, None, MIN_REGION * prediction.area_scale)
     return tuple(sorted(found, key=lambda item: item.area, reverse=True))

@@ -1,7 +1,6 @@
 """One object in a picture."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from cil.runtime.arrays import Array
 
@@ -17,10 +16,13 @@ class FoundObject:
     area: int  # its own pixels
     mask: Array = field(repr=False)  # bool [height, width]: its own pixels within the box
     id: int | None = None  # of its track, in a video
+    _traced: list[Array] = field(default_factory=list, repr=False)  # the outline, which copies with an id share
 
-    @cached_property
+    @property
     def outline(self) -> Array:
         """A polygon around it: [N, 2] x and y, clockwise."""
         from cil.runtime.objects.outline import outline_of  # SciPy is slow to import, and masks alone do not need it
 
-        return outline_of(self.mask) + self.box[:2]
+        if not self._traced:
+            self._traced.append(outline_of(self.mask))
+        return self._traced[0] + self.box[:2]
