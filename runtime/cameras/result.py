@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cil.runtime.objects.tally import Tally
 from cil.runtime.predictor import LoadedStep, Prediction
 from cil.runtime.server.feed import Frame
 
@@ -13,4 +14,6 @@ class FrameResult:
     frame: Frame
     step: LoadedStep | None = None  # None, like all that follows, while there is no model
     prediction: Prediction | None = None
+    tally: Tally | None = None  # None for a classifier
+    still: bool = False  # the scene has not changed, so the prediction is an earlier frame's
     engine_seconds: float | None = None  # from the frame to its labels

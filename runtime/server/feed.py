@@ -4,12 +4,14 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.cameras.subscribers import Subscribers
 from cil.runtime.errors import CilError
 from cil.runtime.server.sources import Source
+from cil.runtime.video import VideoFrame
 
 FIRST_BACKOFF_SECONDS, LAST_BACKOFF_SECONDS = 0.25, 8.0
 SILENCE_SECONDS = 15.0  # longer than a network camera's own timeouts
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 class Frame(NamedTuple):
     pixels: Pixels
     time: float  # of its capture, in seconds since 1970
-    clock: float  # the same moment in seconds that never jump, as the date does when a device first finds a time server
+    clock: float  # for measuring motion: seconds that never jump as the date may, and in a video file its own
 
 
 class Feed:
@@ -30,7 +32,9 @@ class Feed:
         self.frames: Subscribers[Frame] = Subscribers()
         self.connected = False
         self.problem: str | None = None
+        self.notes: list[str] = []  # of what a recording lost in its last round
         self.dropped = self.reconnects = 0
+        self._due = self._recording_clock = 0.0
         self._newest: Frame | None = None
         self._overdue = math.inf  # when the frame that has been asked for is late
         self._change = threading.Condition()
@@ -48,6 +52,14 @@ class Feed:
                     f"No frame has come from {self.source.name} for {SILENCE_SECONDS:.0f} s. "
                     "Check the camera, try a pipeline with gst-launch-1.0, and restart the server."
                 )
+        return frame
+
+    def newer_than(self, frame: Frame) -> Frame:
+        """In place of a frame that was taken and then had to wait, unless the source may lose none."""
+        with self._change:
+            if self._newest and not self.source.lossless:
+                frame, self._newest = self._newest, None
+                self.dropped += 1
         return frame
 
     def read(self, stop: threading.Event) -> None:
@@ -69,20 +81,36 @@ class Feed:
         self.connected, self.problem = False, problem
 
     def _play(self, stop: threading.Event) -> None:
-        due = time.monotonic()
-        self._overdue = due + SILENCE_SECONDS
-        for pixels in self.source.open():
+        for pixels, clock in self._paced(stop):
             with self._change:
                 if self.problem:
                     log.info("Reading %s again.", self.source.name)
-                self.connected, self.problem, self._overdue = True, None, math.inf
+                self.connected, self.problem = True, None
                 while self.source.lossless and self._newest and not stop.is_set():
                     self._change.wait(_WAKE_SECONDS)
                 self.dropped += self._newest is not None
-                self._newest = frame = Frame(pixels, time.time(), time.monotonic())
+                self._newest = frame = Frame(pixels, time.time(), clock)
                 self._change.notify_all()
             self.frames.publish(frame)
-            due = max(due + 1 / self.source.rate, time.monotonic()) if self.source.rate else 0.0
-            if stop.wait(due - time.monotonic()):
+        notes = self.source.decoding.notes
+        for note in notes:
+            if note not in self.notes:
+                log.warning("%s", note)
+        self.notes = notes
+
+    def _paced(self, stop: threading.Event) -> Iterator[tuple[Pixels, float]]:
+        """Each frame when it is due, with its clock."""
+        usual_gap, last_time = 1 / self.source.rate if self.source.rate else 0.0, None
+        self._overdue = time.monotonic() + SILENCE_SECONDS
+        for item in self.source.open():
+            self._overdue = math.inf
+            gap = item.time - last_time if isinstance(item, VideoFrame) and last_time is not None else usual_gap
+            self._due = max(self._due + gap, time.monotonic())
+            if stop.wait(self._due - time.monotonic()):
                 return
+            if isinstance(item, VideoFrame):
+                last_time, self._recording_clock = item.time, self._recording_clock + gap
+                yield item.pixels, self._recording_clock
+            else:
+                yield item, time.monotonic()
             self._overdue = time.monotonic() + SILENCE_SECONDS

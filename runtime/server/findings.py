@@ -1,7 +1,9 @@
 """What a prediction shows, as JSON."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from cil.runtime.arrays import Array, Labels
@@ -65,15 +67,26 @@ def describe_object(found: FoundObject) -> Document:
     }
 
 
-def describe_answer(step: LoadedStep | None, frame: Array, prediction: Prediction | None) -> Document:
+def describe_answer(step: LoadedStep, frame: Array, prediction: Prediction) -> Document:
+    return _describe(step, frame, prediction, prediction.objects)
+
+
+def _describe(
+    step: LoadedStep | None, frame: Array, prediction: Prediction | None, objects: Sequence[FoundObject]
+) -> Document:
     return describe_step(step) | {
         "width": frame.shape[1],
         "height": frame.shape[0],
         "classes": found_classes(prediction) if prediction else [],
-        "objects": [describe_object(found) for found in prediction.objects] if prediction else [],
+        "objects": [describe_object(found) for found in objects],
     }
 
 
 def describe_result(result: FrameResult) -> Document:
-    moment = {"time": round(result.frame.time, 3), "frame": result.number}
-    return moment | describe_answer(result.step, result.frame.pixels, result.prediction)
+    tally = result.tally
+    document = {"time": round(result.frame.time, 3), "frame": result.number, "camera": result.camera}
+    document |= _describe(result.step, result.frame.pixels, result.prediction, tally.objects if tally else ())
+    if tally:
+        counted = {"counts": tally.counts, "zones": tally.zones, "lines": tally.lines, "changes": tally.changes}
+        document |= msgspec.to_builtins(counted)
+    return document | {"still": result.still}

@@ -6,6 +6,7 @@ MAX_BODY_BYTES = 64 * 2**20  # also after decompression
 MAX_PIXELS = 25_000_000  # in one request
 MAX_SIDE = 16_384
 MAX_BATCH = 64
+MAX_ZONES_BYTES = 2**18
 MAX_QUEUE = 16  # requests that upload, wait or run
 MAX_STREAMS = 16
 MAX_CONNECTIONS = 64

@@ -18,6 +18,7 @@ from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service
 from cil.runtime.server.status import describe_status
 from cil.runtime.server.uploads import predict_upload
+from cil.runtime.server.zones import ZonesRoute
 
 PAGE_WAIT_SECONDS = 0.5
 _MEDIA_TYPES = {
@@ -46,6 +47,7 @@ class Routes:
             Route("/live.json", self.live),
             Route("/status", self.status),
             Route("/events", self.events),
+            Route("/zones", ZonesRoute(self._service).answer, methods=["GET", "PUT"]),
             Route("/metrics", self.metrics),
             Route("/predict", self.predict, methods=["POST"]),
             Route("/v2", self.server_metadata),

@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 
 import uvicorn
 from starlette.routing import BaseRoute
 
-from cil.runtime.cameras.camera import DEFAULT_NAME, Camera
+from cil.runtime.cameras import LOOK_EVERY_SECONDS
+from cil.runtime.cameras.site import plan_site
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder
 from cil.runtime.predictor import LoadedStep
@@ -26,7 +28,6 @@ from cil.runtime.server.gate import Gate
 from cil.runtime.server.memory import share_one_heap, trim_memory
 from cil.runtime.server.routes import Routes
 from cil.runtime.server.service import Service
-from cil.runtime.server.sources import parse_source
 from cil.runtime.server.steps import Steps
 
 GRACE_SECONDS = 10  # for the requests in hand
@@ -46,6 +47,9 @@ def serve(
     engine: str,
     region: Region,
     on_ready: Callable[[str, LoadedStep | None], None],
+    cameras: Path | None = None,
+    zones: Path | None = None,
+    look_every: float = LOOK_EVERY_SECONDS,
     extension: Extension = lambda _: nullcontext(()),
     needs_model: bool = True,
 ) -> None:
@@ -57,12 +61,9 @@ def serve(
         signal.signal(number, lambda *_: sys.exit(0))
     share_one_heap()
     token = read_token(token, host)
-    frames = None if source is None else parse_source(source)
-    if frames and frames.rate:  # a recording's faults are known now, and waiting would not mend them
-        region.box(next(frames.open()))
-    cameras = [Camera(DEFAULT_NAME, frames, region)] if frames else []
+    site = plan_site(folder.path, source, cameras, zones, region, look_every)
     with _listen(host, port) as listener:
-        service = Service(Steps(folder, engine, region, needs_model=needs_model), cameras)
+        service = Service(Steps(folder, engine, region, needs_model=needs_model), site)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         with extension(service) as routes:
             server = _Server(service, routes, token, lambda: on_ready(url, service.steps.current))
@@ -112,10 +113,15 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        jobs: list[Callable[[threading.Event], None]] = [self._service.steps.follow, trim_memory]
-        for camera in self._service.cameras.values():
-            camera.results.subscribe(partial(self._service.audience.receive, loop=asyncio.get_running_loop()))
-            jobs += [camera.feed.read, partial(camera.watch, current_step=lambda: self._service.steps.current)]
+        service = self._service
+        jobs: list[Callable[[threading.Event], None]] = [service.steps.follow, trim_memory]
+        for camera in service.cameras.values():
+            camera.follow(service.steps.current)
+            camera.results.subscribe(partial(service.audience.receive, loop=asyncio.get_running_loop()))
+            watch = partial(camera.watch, current_step=lambda: service.steps.current, turns=service.camera_turns)
+            jobs += [camera.feed.read, watch]
+        if service.mqtt:
+            jobs.append(service.mqtt.run)
         self.threads = [threading.Thread(target=self._supervise, args=[job], daemon=True) for job in jobs]
         for thread in self.threads:
             thread.start()

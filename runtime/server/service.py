@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from cil.runtime.cameras.camera import Camera
+from cil.runtime.cameras.config import Site
+from cil.runtime.cameras.mqtt import MqttSink
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
 from cil.runtime.server.audience import Audience
@@ -22,14 +24,17 @@ WORKERS = 2  # one decodes or encodes while the other is in the engine
 
 
 class Service:
-    def __init__(self, steps: Steps, cameras: Sequence[Camera]) -> None:
+    def __init__(self, steps: Steps, site: Site) -> None:
         self.steps, self.audience = steps, Audience()
-        self.cameras = {camera.name: camera for camera in cameras}
+        self.cameras = {config.name: Camera(config) for config in site.cameras}
+        self.zones_file = site.path
+        self.mqtt = MqttSink(site.broker, list(self.cameras.values())) if site.broker else None
         self.status_extras: list[Callable[[], Document]] = []  # each adds keys to the status
         self.queued = 0
         self.replies: Counter[int] = Counter()  # by status
         self.metrics = Metrics(self)
         self.workers = ThreadPoolExecutor(WORKERS)
+        self.camera_turns = ThreadPoolExecutor(1)
         self.painter = ThreadPoolExecutor(1)  # of the live page, which must not wait behind the queue
 
     def camera(self, request: Request) -> Camera | None:

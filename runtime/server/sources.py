@@ -7,14 +7,15 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cil.runtime.arrays import Pixels
+from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
 from cil.runtime.images import IMAGE_SUFFIXES, read_image
 from cil.runtime.inputs import find_images
-from cil.runtime.video import VideoFile, captured_frames, import_opencv
+from cil.runtime.video import VideoFile, VideoFrame, captured_frames, import_opencv
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 STREAM_TIMEOUT_MS = 5000
@@ -27,18 +28,32 @@ _CSI = (
 _SINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink max-buffers=1 drop=true sync=false"
 
 
+@dataclass
+class Decoding:
+    """What passes between a recording and whoever plays it."""
+
+    value_range: ValueRange = "own"  # how its 16-bit and float frames are to become 8 bits
+    notes: list[str] = field(default_factory=list)  # what its last whole round has lost
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
-    open: Callable[[], Iterator[Pixels]]  # ends, or raises CilError, when the source does
+    open: Callable[[], Iterator[Pixels | VideoFrame]]  # ends, or raises CilError, when the source does
     rate: float | None = None  # at which to replay a recording; a camera sets its own pace
     lossless: bool = False  # a frame waits until the one before it is taken
+    decoding: Decoding = field(default_factory=Decoding)
+
+    def first_frame(self) -> Pixels:
+        frame = next(self.open())
+        return frame.pixels if isinstance(frame, VideoFrame) else frame
 
 
-def parse_source(text: str) -> Source:
+def parse_source(text: str, *, folder: Path = Path(), may_be_unplugged: bool = False) -> Source:
+    """A relative path starts at `folder`."""
     text = text.strip()
     if re.fullmatch(r"[0-9]{1,3}|/dev/(video[0-9]+|v4l/.+)", text):
-        return _usb(text)
+        return _usb(text, may_be_unplugged)
     if sensor := re.fullmatch(r"csi://([0-9]{1,2})", text, re.IGNORECASE):
         return _gstreamer(text, _CSI.format(sensor[1]))
     if text.startswith("gst:"):
@@ -46,19 +61,19 @@ def parse_source(text: str) -> Source:
     scheme, separator, rest = text.partition("://")
     if separator and scheme.lower() in STREAM_SCHEMES:
         return _stream(scheme.lower(), rest)
-    if text and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib's raise, quoting it)
-        return _recording(Path(path))
+    if text and os.path.exists(path := folder / os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib's raise)
+        return _recording(path)
     shown = "" if re.search(r"[:@=]", text) else f" {text!r}"  # a mistyped URL may hold a password
     raise CilError(f"--source{shown} is not a file, a folder or a known kind of camera. {CHOICES}")
 
 
-def _usb(text: str) -> Source:
+def _usb(text: str, may_be_unplugged: bool) -> Source:
     cv2, linux = import_opencv(), sys.platform == "linux"
     device = f"/dev/video{int(text)}" if linux and text.isdecimal() else text
-    if linux and not Path(device).exists():
+    if linux and not may_be_unplugged and not Path(device).exists():
         raise CilError(f"There is no camera {device}. Plug it in, and list the cameras with: ls /dev/video*")
     target = (device, cv2.CAP_V4L2) if linux else (int(text) if text.isdecimal() else text,)
-    remedy = "Close other programs that use it, and check that this user is in the group `video`."
+    remedy = "Plug it in, close other programs that use it, and check that this user is in the group `video`."
     return _camera(device, remedy, *target)
 
 
@@ -107,18 +122,33 @@ def _camera(name: str, remedy: str, *target: object, patience: float = math.inf)
 
 
 def _recording(path: Path) -> Source:
+    decoding = Decoding()
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        return Source(str(path), lambda: _images(path), IMAGES_A_SECOND, lossless=True)
-    return Source(str(path), lambda: iter(VideoFile(path)), VideoFile(path).rate)
+        return Source(str(path), lambda: _images(path, decoding), IMAGES_A_SECOND, lossless=True, decoding=decoding)
+    return Source(str(path), lambda: _video(path, decoding), VideoFile(path).rate, decoding=decoding)
 
 
-def _images(path: Path) -> Iterator[Pixels]:
+def _video(path: Path, decoding: Decoding) -> Iterator[VideoFrame]:
+    _check_present(path)
+    video = VideoFile(path)
+    yield from video.frames(decoding.value_range)
+    decoding.notes = video.notes
+
+
+def _images(path: Path, decoding: Decoding) -> Iterator[Pixels]:
     """A file that cannot be read, perhaps because it is still being written, is passed over until the next round."""
+    _check_present(path)
     problems, files = [], find_images(path) if path.is_dir() else [path]
     for file in files:
         try:
-            yield read_image(file)
+            yield read_image(file, value_range=decoding.value_range)
         except CilError as error:
             problems.append(error)
     if len(problems) == len(files):
+        _check_present(path)
         raise problems[0]
+
+
+def _check_present(path: Path) -> None:
+    if not path.exists():
+        raise CilError(f"{path} is gone: it was moved or deleted. Put it back.")

@@ -4,6 +4,7 @@ from cil.runtime.cameras.camera import Camera
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server.findings import Document, describe_step
 from cil.runtime.server.service import Service
+from cil.runtime.server.zones import describe_layout
 
 
 def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | None) -> Document:
@@ -11,11 +12,13 @@ def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | 
     problems = [service.steps.problem] if service.steps.problem else []
     for camera in cameras:
         problems += [f"{camera.name}: {problem}" if len(cameras) > 1 else problem for problem in camera.problems]
+    if service.mqtt and service.mqtt.problem:
+        problems.append(service.mqtt.problem)
     document = describe_step(step) | {
         "task": step and step.manifest.settings.task,
         "names": step.names if step else [],
         "source": chosen and {"name": chosen.feed.source.name, **_describe_flow(chosen)},
-        "cameras": [_describe_camera(camera) for camera in cameras],
+        "cameras": [_describe_camera(camera) | {"zones_file": service.zones_file is not None} for camera in cameras],
         "problems": problems,
     }
     for extra in service.status_extras:
@@ -40,6 +43,8 @@ def _describe_camera(camera: Camera) -> Document:
         "source": camera.feed.source.name,
         **_describe_flow(camera),
         "age": None if age is None else round(age, 2),
+        "skipped": camera.skipped,
         "problems": camera.problems,
         "roi": camera.region.roi_xywh,
+        **describe_layout(camera.layout),
     }

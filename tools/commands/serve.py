@@ -2,10 +2,12 @@
 
 import logging
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json
 from cil.tools.region_options import RoiOption, TileOption
 
@@ -21,6 +23,21 @@ def serve(
         str | None,
         typer.Option("--source", envvar="CIL_SOURCE", help="0, csi://0, rtsp://..., a video or a folder of images."),
     ] = None,
+    cameras: Annotated[
+        Path | None, typer.Option("--cameras", metavar="FILE", help="A YAML file of cameras, their zones, and MQTT.")
+    ] = None,
+    zones: Annotated[
+        Path | None, typer.Option("--zones", metavar="FILE", help="A YAML file of zones and lines for --source.")
+    ] = None,
+    look_every: Annotated[
+        float,
+        typer.Option(
+            "--look-every",
+            metavar="SECONDS",
+            min=0,
+            help="How often a still scene goes through the engine. With 0, every frame does.",
+        ),
+    ] = LOOK_EVERY_SECONDS,
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option("--host", help="Any address but localhost needs a token.")] = "127.0.0.1",
     token: Annotated[str | None, typer.Option("--token", envvar="CIL_TOKEN", help="What clients must present.")] = None,
@@ -30,7 +47,7 @@ def serve(
     engine: EngineOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Segment a camera, answer over HTTP, and take up new classes without a restart."""
+    """Watch cameras, count objects, answer over HTTP, and take up new classes without a restart."""
     from cil.runtime.folder import ModelFolder
     from cil.runtime.region import Region
     from cil.runtime.server import run
@@ -47,4 +64,16 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("cil").setLevel(logging.INFO)
     folder, region = ModelFolder(model), Region.parse(roi, tile)
-    run.serve(folder, source=source, host=host, port=port, token=token, engine=engine, region=region, on_ready=announce)
+    run.serve(
+        folder,
+        source=source,
+        cameras=cameras,
+        zones=zones,
+        look_every=look_every,
+        host=host,
+        port=port,
+        token=token,
+        engine=engine,
+        region=region,
+        on_ready=announce,
+    )

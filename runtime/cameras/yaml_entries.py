@@ -1,0 +1,166 @@
+"""Reading YAML so that every mistake names its line, and every word stays as it was typed.
+
+YAML's own types would make a class `no` false, and a password `0123` the number 83.
+"""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from cil.runtime.errors import CilError
+
+MAX_FILE_BYTES = 2**20
+_PLAIN_TAG = "tag:yaml.org,2002:"
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Mistake(CilError):
+    """One that names its line already."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A key and its value. A message never shows the value, which may be a password."""
+
+    path: Path
+    key: str
+    line: int  # of the key, from 1
+    node: yaml.Node
+
+    def mistake(self, message: str) -> Mistake:
+        return Mistake(f"{self.path}, line {self.line}: {message}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives this line to the errors of whatever checks the value."""
+        try:
+            yield
+        except Mistake:
+            raise
+        except CilError as error:
+            raise self.mistake(re.sub(r"--(source|roi|tile)\b", r"\1", str(error))) from error
+        except msgspec.ValidationError as error:
+            raise self.mistake(f"{self.key}: {error}.") from error
+
+    @property
+    def is_empty(self) -> bool:
+        return self.node.tag == f"{_PLAIN_TAG}null"
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
+    def named(self) -> dict[str, "Entry"]:
+        """A mapping whose keys the user chooses."""
+        if self.is_empty:
+            return {}
+        if not isinstance(self.node, yaml.MappingNode):
+            raise self.mistake(f"{self.key} must hold lines of the form `name: value`, with no dash before them.")
+        entries: dict[str, Entry] = {}
+        for key, value in self.node.value:
+            entry = Entry(self.path, str(key.value).strip(), key.start_mark.line + 1, value)
+            if not isinstance(key, yaml.ScalarNode):
+                raise entry.mistake("A name must be plain text.")
+            if entry.key in entries:
+                raise entry.mistake(f"{entry.key} is on line {entries[entry.key].line} already. Keep one of them.")
+            entries[entry.key] = entry
+        merged = entries.pop("<<").items() if "<<" in entries else []
+        return {key: entry for other in reversed(merged) for key, entry in other.named().items()} | entries
+
+    def settings(self, known: Sequence[str], required: Sequence[str] = ()) -> dict[str, "Entry"]:
+        """A mapping with fixed keys. Those without a value are left out."""
+        entries = self.named()
+        for key, entry in entries.items():
+            if key not in known:
+                choices = ", ".join(get_close_matches(key, known, n=1) or known)
+                word = re.split(r"[:=\s]", key)[0][:40]
+                raise entry.mistake(f"{self.key} has no setting {word!r}. Check the indentation, or write: {choices}.")
+        for key in required:
+            if key not in entries or entries[key].is_empty:
+                raise self.mistake(f"{self.key} needs a line `{key}: ...`.")
+        return {key: entry for key, entry in entries.items() if not entry.is_empty}
+
+    def items(self) -> list["Entry"]:
+        """A lone value is a list of one."""
+        nodes = self.node.value if self.is_list else [self.node]
+        return [Entry(self.path, self.key, node.start_mark.line + 1, node) for node in nodes]
+
+    def text(self) -> str:
+        if not (isinstance(self.node, yaml.ScalarNode) and self.node.tag.startswith(_PLAIN_TAG)):
+            raise self.mistake(f"{self.key} must be plain text. Put it in quotes if it starts with a sign.")
+        return str(self.node.value)
+
+    def expanded(self) -> str:
+        """With each ${NAME} taken from the environment, so that the file need hold no password."""
+
+        def value_of(variable: re.Match[str]) -> str:
+            if variable[1] not in os.environ:
+                raise self.mistake(f"The environment has no variable {variable[1]}. Set it before you start cil.")
+            return os.environ[variable[1]]
+
+        return re.sub(r"\$\{(\w+)\}", value_of, self.text())
+
+    def choice(self, choices: Sequence[str]) -> str:
+        if (word := self.text().lower()) not in choices:
+            raise self.mistake(f"{self.key} must be one of: {', '.join(choices)}.")
+        return word
+
+    def flag(self) -> bool:
+        return _FLAGS[self.choice(list(_FLAGS))]
+
+    def number(self, least: float, most: float, *, whole: bool = False) -> float:
+        try:
+            number = float(self.node.value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not least <= number <= most or (whole and not number.is_integer()):
+            raise self.mistake(f"{self.key} must be a {'whole ' * whole}number from {least:,} to {most:,}.")
+        return number
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CilError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise CilError(f"{path} has more than {MAX_FILE_BYTES:,} bytes. Name a YAML file, as docs/cameras.md shows.")
+    try:
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise Mistake(f"{path}, line {line}: This is not UTF-8. Save the file in that encoding.") from error
+
+
+def parse(text: str, path: Path) -> Entry:
+    try:
+        node = yaml.compose(text, yaml.SafeLoader) or yaml.ScalarNode(f"{_PLAIN_TAG}null", "")
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_mistake(error, path) from None  # its own text quotes the line
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Mistake(f"{path}, line {line}: There is a control character here. Remove it.") from None
+    except RecursionError:
+        raise CilError(f"{path} is nested too deeply. Write it as docs/cameras.md shows.") from None
+    return Entry(path, "The file", 1, node)
+
+
+def _syntax_mistake(error: yaml.MarkedYAMLError, path: Path) -> Mistake:
+    # An open bracket or quote, or a missing colon, is noticed only further down.
+    noticed_later = re.search("flow|quoted|simple key", error.context or "")
+    mark = error.context_mark if noticed_later and error.context_mark else error.problem_mark
+    problem = re.sub(r"(alias|handle) '.*", r"\1", error.problem or "")
+    return Mistake(
+        f"{path}, line {mark.line + 1 if mark else 1}: This is not YAML ({problem}). "
+        "Indent with spaces, put a space after each colon, and close every bracket and quote."
+    )
