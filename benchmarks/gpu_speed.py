@@ -25,7 +25,7 @@ from cil.learner.vit import Vit
 from cil.runtime.engines.backend import EngineRefused
 from cil.runtime.engines.check import probe_image
 from cil.runtime.engines.choice import GPU_BACKENDS, open_engine
-from cil.tools.doctor_engines import milliseconds_a_run
+from cil.tools.doctor.engines import milliseconds_a_run
 
 GOAL = 5
 

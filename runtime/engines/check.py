@@ -1,4 +1,4 @@
-"""Comparing a GPU's stages with ONNX Runtime on the CPU.
+"""Comparing another engine's stages with ONNX Runtime on the CPU.
 
 cil keeps no images, so the probe is generated. A model may well call all of it background, and then a collapsed mask
 would agree with the reference. So the backbone is judged by its features, and the head also by scattered features that

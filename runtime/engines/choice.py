@@ -2,14 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 
 from cil.runtime.engines.backend import Backend, EngineRefused, Precision, first_line
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu, require_gpu
+from cil.runtime.engines.processor import has_bf16
 from cil.runtime.errors import CilError
 from cil.runtime.folder import Snapshot
+from cil.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ def _cuda(precision: Precision) -> Backend:
 
 
 GPU_BACKENDS: dict[str, Callable[[Precision], Backend]] = {"trt": _trt, "cuda": _cuda}  # fastest first
-ENGINES = ("auto", *GPU_BACKENDS, "cpu")
+ENGINES = ("auto", *GPU_BACKENDS, "cpu", "openvino")
 
 
 def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, earlier: Engine | None = None) -> Engine:
@@ -48,13 +51,30 @@ def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, ea
         raise CilError(f"There is no engine {name!r}. Choose one of: {', '.join(ENGINES)}.")
     if name in GPU_BACKENDS:
         return _on_gpu(name, snapshot, earlier)
-    if name == "auto" and find_gpu():
-        for candidate in GPU_BACKENDS:
-            try:
-                return open_engine(snapshot, candidate, earlier=earlier)
-            except EngineRefused as error:
-                log.warning("Passing over the engine %s. %s", candidate, error)
+    if name == "openvino":
+        from cil.runtime.engines.openvino import OpenVinoBackend
+
+        return Engine(OpenVinoBackend(bf16=_bf16_is_allowed(), threads=threads), snapshot, earlier)
+    for candidate in _faster_than_cpu(snapshot.manifest) if name == "auto" else ():
+        try:
+            return open_engine(snapshot, candidate, threads=threads, earlier=earlier)
+        except EngineRefused as error:
+            log.warning("Passing over the engine %s. %s", candidate, error)
     return Engine(CpuBackend(int8=snapshot.manifest.settings.int8, threads=threads), snapshot, earlier)
+
+
+def _faster_than_cpu(manifest: Manifest) -> Iterator[str]:
+    if find_gpu():
+        yield from GPU_BACKENDS
+    # In fp32 OpenVINO gains too little to pay for its slower start. bf16 moves a few labels, so a model of format 1
+    # keeps the engine that it has always had, and so do the backbones whose accuracy in bf16 is not known.
+    suits_bf16 = manifest.format > 1 and manifest.settings.backbone.startswith("dinov2")
+    if suits_bf16 and find_spec("openvino") and _bf16_is_allowed():
+        yield "openvino"
+
+
+def _bf16_is_allowed() -> bool:
+    return has_bf16() and gpu_precision() != "fp32"
 
 
 def _on_gpu(name: str, snapshot: Snapshot, earlier: Engine | None) -> Engine:

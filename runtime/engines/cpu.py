@@ -13,15 +13,16 @@ import numpy as np
 from cil.runtime.arrays import Array
 from cil.runtime.engines.backend import EngineRefused, Part, Stage, first_line
 from cil.runtime.engines.cache import cached
-from cil.runtime.engines.cores import cores_switched_off
-from cil.runtime.engines.cores import cpu_threads as cpu_threads
 from cil.runtime.engines.packages import installed_versions, major_minor
+from cil.runtime.engines.processor import cores_switched_off
+from cil.runtime.engines.processor import cpu_threads as cpu_threads
 from cil.runtime.errors import needs_extra
 from cil.runtime.folder import sha256
 
 PACKAGES = ("onnxruntime", "onnxruntime-gpu")
 REINSTALL = "Run `pip uninstall onnxruntime onnxruntime-gpu`, then install exactly one of them."
 _ERRORS_ONLY = 3
+_REWRITERS = ("attention.py", "int8.py")
 _LAST_TO_NEED_ALL_CORES = (1, 23)
 
 
@@ -93,11 +94,16 @@ class CpuBackend:
 
 
 def _for_the_cpu(graph: bytes, *, int8: bool) -> bytes:
-    # Imported here, because commands that run no model need not wait for onnx.
+    """A transformer's graph, rewritten once and then kept. Other backbones have nothing to rewrite."""
+    if not int8 and b"Softmax" not in graph:
+        return graph
+    key = {name: sha256(resources.files("cil.runtime").joinpath(name).read_bytes()) for name in _REWRITERS}
+    return cached(key | {"graph": sha256(graph), "int8": str(int8)}, partial(_rewrite, graph, int8=int8))
+
+
+def _rewrite(graph: bytes, *, int8: bool) -> bytes:
+    # Imported here, so that a start with the graph in the cache need not wait for onnx.
     from cil.runtime.attention import fuse_attention
     from cil.runtime.int8 import quantise
 
-    if int8:
-        quantiser = resources.files("cil.runtime").joinpath("int8.py").read_bytes()
-        graph = cached({"graph": sha256(graph), "quantiser": sha256(quantiser)}, partial(quantise, graph))
-    return fuse_attention(graph)
+    return fuse_attention(quantise(graph) if int8 else graph)

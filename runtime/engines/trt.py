@@ -72,6 +72,14 @@ def _set_up_polygraphy(*, rtx: bool) -> None:
     array.is_torch = lambda _: False
 
 
+def start_cuda_runtime() -> None:
+    """What a runner does first, and what fails without libcudart."""
+    from polygraphy.cuda import Stream
+
+    with _explained("start CUDA's runtime, libcudart"):
+        Stream().free()
+
+
 class TrtBackend:
     on_gpu = True
 

@@ -40,3 +40,12 @@ def test_a_graph_without_attention_is_left_alone():
 def test_a_backbone_that_is_no_graph_gets_a_message(int8):
     with pytest.raises(EngineRefused, match="cannot load the model's backbone graph"):
         CpuBackend(int8=int8).load(b"not a graph", "backbone")
+
+
+def test_the_fused_graph_is_kept_for_the_next_start(tmp_path, monkeypatch):
+    monkeypatch.setenv("CIL_CACHE", str(tmp_path))
+    graph = vit_graph(random_weights(SIZE, 64, 1), SIZE, {1: 64}, dense=True)
+    image = {"image": np.full((1, *SIZE[::-1], 3), 200, np.uint8)}
+    first = CpuBackend().load(graph, "backbone")(image)["features"]
+    monkeypatch.setattr("cil.runtime.attention.fuse_attention", None)
+    assert np.array_equal(CpuBackend().load(graph, "backbone")(image)["features"], first)

@@ -7,7 +7,7 @@ import torch
 
 from cil import CilError
 from cil.learner.device import choose_device
-from cil.runtime.engines import cores, cpu
+from cil.runtime.engines import cpu, processor
 
 TEGRA_FULL = 'NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp":1131, please report a bug'
 
@@ -27,7 +27,7 @@ def test_onnx_runtime_is_not_imported_where_it_would_abort(machine, online, vers
     if online:
         (tmp_path / "online").write_text(f"{online}\n")
         (tmp_path / "present").write_text("0-11\n")
-    monkeypatch.setattr(cores, "CPU_LISTS", tmp_path)
+    monkeypatch.setattr(processor, "CPU_LISTS", tmp_path)
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(cpu, "installed_versions", lambda packages: {"onnxruntime-gpu": version})
     if refused:

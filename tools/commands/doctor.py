@@ -5,19 +5,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cil.runtime.errors import CheckFailed
-from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption, messages, output, print_json, print_table
+from cil.tools.console import (
+    DEFAULT_MODEL,
+    DeviceOption,
+    JsonOption,
+    ModelOption,
+    WeightsOption,
+    messages,
+    output,
+    print_json,
+    print_table,
+)
 
 if TYPE_CHECKING:
-    from cil.runtime.folder import ModelFolder
-    from cil.tools.doctor_engines import Trial
+    from cil.tools.doctor.acceptance import Task
+    from cil.tools.doctor.engines import Trial
 
 app = typer.Typer()
 
 
 @app.command()
 def doctor(
-    full: Annotated[bool, typer.Option("--full", help="Also run and time every engine against the CPU.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Also learn, export, and serve on every engine.")] = False,
     model: ModelOption = DEFAULT_MODEL,
+    device: DeviceOption = "auto",
+    weights: WeightsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say what this machine can run, and how to mend the rest."""
@@ -28,33 +40,41 @@ def doctor(
     findings = examine(folder)
     if not as_json:
         print_table(("", "", ""), [(item.name, item.state, item.detail) for item in findings])
-    trials = _trials(folder) if full else []
-    failed = [item.name for item in findings if item.state == "problem"] + [t.engine for t in trials if t.problem]
+    tasks: list[Task] = []
+    trials: list[Trial] = []
+    if full:
+        from cil.tools.doctor.full import accept_machine
+
+        tasks, trials = accept_machine(folder, device=device, weights=weights, say=messages.print)
+    failed = [item.name for item in findings if item.state == "problem"]
+    failed += [trial.engine for trial in trials if trial.problem]
+    failed += [task.name for task in tasks if task.state == "problem"]
     if as_json:
-        print_json({"ok": not failed, "checks": list(map(vars, findings)), "engines": list(map(vars, trials))})
-    elif trials:
-        rows = [(t.engine, t.feature_error, t.labels_agree, t.milliseconds, _result(t)) for t in trials]
-        print_table(("Engine", "Features off, %", "Labels agree, %", "ms a frame", "Result"), rows)
-        for trial in trials:
-            if trial.problem:
-                output.print(f"{trial.engine}: {trial.problem}")
+        parts = {"checks": findings, "engines": trials, "tasks": tasks}
+        print_json({"ok": not failed} | {key: [vars(item) for item in items] for key, items in parts.items()})
+    elif full:
+        _print_trials(trials)
+        _print_tasks(tasks)
     if failed:
         raise CheckFailed(f"These need mending: {', '.join(failed)}.")
 
 
-def _trials(folder: "ModelFolder") -> list["Trial"]:
-    from cil.export.sample import sample_step
-    from cil.runtime.engines.engine import with_newest_step
-    from cil.runtime.errors import CilError
-    from cil.tools.doctor_engines import Trial, try_engines
-
-    subject = folder.path if folder.exists() else "a model of DINOv2-S's shape, with random weights"
-    messages.print(f"Trying the engines on {subject}.")
-    try:
-        return with_newest_step(folder, try_engines) if folder.exists() else try_engines(sample_step())
-    except CilError as error:  # without the reference, nothing can be compared
-        return [Trial("cpu", str(error))]
+def _print_trials(trials: list["Trial"]) -> None:
+    rows = [(t.engine, t.feature_error, t.labels_agree, t.milliseconds, _result(t)) for t in trials]
+    print_table(("Engine", "Features off, %", "Labels agree, %", "ms a frame", "Result"), rows)
+    for trial in trials:
+        if trial.problem:
+            output.print(f"{trial.engine}: {trial.problem}")
 
 
 def _result(trial: "Trial") -> str:
     return "FAILED" if trial.problem else "the reference" if trial.engine == "cpu" else "passed"
+
+
+def _print_tasks(tasks: list["Task"]) -> None:
+    labels = {"problem": "FAILED", "absent": "left out"}
+    rows = [(t.name, t.seconds, t.peak_mib, t.gpu_peak_mib, labels.get(t.state, t.detail)) for t in tasks]
+    print_table(("Command", "Seconds", "Peak MiB", "GPU MiB", "Result"), rows)
+    for task in tasks:
+        if task.state != "ok":
+            output.print(f"{task.name}: {task.detail}", soft_wrap=True)

@@ -4,7 +4,7 @@ import ctypes
 import platform
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -13,21 +13,29 @@ from pathlib import Path
 from typing import Literal
 
 from cil import __version__
+from cil.export.sample import sample_step
 from cil.runtime.engines.backend import first_line
-from cil.runtime.engines.cpu import REINSTALL, cpu_threads, import_onnxruntime
-from cil.runtime.engines.cuda import LIBRARIES, PROVIDER
+from cil.runtime.engines.cpu import PACKAGES, REINSTALL, import_onnxruntime
+from cil.runtime.engines.cuda import LIBRARIES, PROVIDER, CudaBackend
+from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
-from cil.runtime.engines.trt import INSTALL, import_tensorrt
+from cil.runtime.engines.openvino import import_openvino
+from cil.runtime.engines.packages import installed_versions, major_minor
+from cil.runtime.engines.processor import cores_switched_off, cpu_name, cpu_threads, has_bf16
+from cil.runtime.engines.trt import INSTALL, import_tensorrt, start_cuda_runtime
 from cil.runtime.errors import CilError
 from cil.runtime.files import cache_folder
 from cil.runtime.folder import ModelFolder
 from cil.runtime.server.sources import has_gstreamer
 from cil.runtime.video import import_opencv
+from cil.tools.doctor.peaks import proc_mib
 
 State = Literal["ok", "absent", "problem"]  # absent: something optional is not here, and nothing is broken
 Verdict = tuple[State, str]
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
-_RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
+OLDEST_GPU_FOR_CUDA_13 = (7, 5)  # Turing
+_CUDNNS = ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
+_JETSON_TORCH_NEEDS = {"libcusparseLt": "cuSPARSELt", "libcudss": "cuDSS"}  # JetPack has neither
 _OPENCVS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 
 
@@ -41,7 +49,9 @@ class Finding:
 def examine(folder: ModelFolder) -> list[Finding]:
     checks: dict[str, Callable[[], Verdict]] = {
         "cil": _cil,
+        "machine": _machine,
         "ONNX Runtime": _onnxruntime,
+        "OpenVINO": _openvino,
         "GPU": _gpu,
         "CUDA engine": _cuda,
         "TensorRT": _tensorrt,
@@ -67,27 +77,49 @@ def _extra(name: str) -> str:
 
 
 def _installed(packages: tuple[str, ...]) -> list[str]:
-    found = []
-    for package in packages:
-        with suppress(metadata.PackageNotFoundError):
-            found.append(f"{package} {metadata.version(package)}")
-    return found
+    return [f"{package} {version}" for package, version in installed_versions(packages).items()]
 
 
 def _cil() -> Verdict:
-    machine = f"{platform.system()} {platform.machine()}{', Jetson' * JETSON_RELEASE.exists()}"
-    return "ok", f"{__version__} on Python {platform.python_version()}, {machine}. CPU threads: {cpu_threads()}."
+    libraries = ", ".join(_installed(("numpy", "onnx", "pillow")))
+    return "ok", f"{__version__} on Python {platform.python_version()}, with {libraries}."
+
+
+def _machine() -> Verdict:
+    parts = [f"{platform.system()} {platform.machine()}", cpu_name(), f"CPU threads: {cpu_threads()}"]
+    if memory := proc_mib(Path("/proc/meminfo"), "MemTotal"):
+        parts.append(f"{memory:,} MiB")
+    if JETSON_RELEASE.is_file():  # such as "# R36 (release), REVISION: 4.3, GCID: ..."
+        parts.append(f"Jetson {JETSON_RELEASE.read_text('utf-8').partition(', GCID')[0].strip('# ')}")
+    return "ok", f"{', '.join(parts)}. {cores_switched_off() or ''}".strip()
 
 
 def _onnxruntime() -> Verdict:
-    if len(packages := _installed(_RUNTIMES)) > 1:
+    if len(packages := _installed(PACKAGES)) > 1:
         return "problem", f"{' and '.join(packages)} are both installed, and overwrite each other. {REINSTALL}"
     return "ok", import_onnxruntime().__version__
 
 
+def _openvino() -> Verdict:
+    if find_spec("openvino"):
+        return "ok", f"{import_openvino().__version__}, in {'bf16' if has_bf16() else 'fp32: this CPU has no bf16'}."
+    if has_bf16():
+        return "absent", f"This CPU has bf16, in which OpenVINO serves faster. {_extra('openvino')}"
+    return "absent", "It is not installed. It gains most on a CPU with bf16, which this is not."
+
+
 def _gpu() -> Verdict:
-    gpu = find_gpu()
-    return ("ok", str(gpu)) if gpu else ("absent", "No NVIDIA driver reports one. If there is one, try nvidia-smi.")
+    if not (gpu := find_gpu()):
+        return "absent", "No NVIDIA driver reports one. If there is one, try nvidia-smi."
+    if len(cudnns := _installed(_CUDNNS)) > 1:
+        return "problem", f"{gpu}. {' and '.join(cudnns)} overwrite each other. Start a new environment. {LIBRARIES}"
+    if _installed(("nvidia-cudnn-cu13",)):
+        other_way = "install cil on Python 3.10, where it uses CUDA 12."
+        if major_minor(gpu.capability) < OLDEST_GPU_FOR_CUDA_13:
+            return "problem", f"{gpu}. The installed libraries are for CUDA 13, which starts at Turing, so {other_way}"
+        if major_minor(gpu.cuda) < (13,):
+            return "problem", f"{gpu}. The installed libraries are for CUDA 13. Get driver 580 or later, or {other_way}"
+    return "ok", str(gpu)
 
 
 def _cuda() -> Verdict:
@@ -95,7 +127,7 @@ def _cuda() -> Verdict:
         return "absent", "It needs an NVIDIA GPU."
     runtime = import_onnxruntime()
     if PROVIDER not in runtime.get_available_providers():
-        return "absent", f"This ONNX Runtime has no CUDA, which is in onnxruntime-gpu. {REINSTALL}"
+        return "absent", f"It needs onnxruntime-gpu. First run `pip uninstall onnxruntime`. {LIBRARIES}"
     if hasattr(runtime, "preload_dlls"):
         with redirect_stdout(StringIO()):
             runtime.preload_dlls()
@@ -104,7 +136,8 @@ def _cuda() -> Verdict:
         version = ctypes.CDLL(library).cudnnGetVersion()
     except OSError:
         return "problem", f"cuDNN 9 ({library}) is missing, so ONNX Runtime cannot use the GPU. {LIBRARIES}"
-    return "ok", f"cuDNN {version // 10000}.{version // 100 % 100}. `cil doctor --full` runs it."
+    Engine(CudaBackend("fp32"), sample_step((28, 28), width=64, depth=1))  # only a run shows that the libraries fit
+    return "ok", f"It runs, with cuDNN {version // 10000}.{version // 100 % 100}."
 
 
 def _tensorrt() -> Verdict:
@@ -112,12 +145,15 @@ def _tensorrt() -> Verdict:
         return "absent", f"It is not installed. {INSTALL}" if find_gpu() else "It needs an NVIDIA GPU."
     module = import_tensorrt()
     name = f"{module.__name__} {module.__version__}"
-    return ("ok", name) if find_gpu() else ("absent", f"{name} builds engines here. Running them needs an NVIDIA GPU.")
+    if not find_gpu():
+        return "absent", f"{name} builds engines here. Running them needs an NVIDIA GPU."
+    start_cuda_runtime()
+    return "ok", name
 
 
 def _opencv() -> Verdict:
     if not find_spec("cv2"):
-        return "absent", f"Videos and cameras need OpenCV. {_extra('camera')}"
+        return "absent", f"Cameras and network streams need OpenCV. {_extra('camera')}"
     if len(packages := _installed(_OPENCVS)) > 1:
         return "problem", f"{' and '.join(packages)} overwrite each other. Uninstall all, then install one."
     name = f"OpenCV {import_opencv().__version__}"
@@ -134,8 +170,12 @@ def _torch() -> Verdict:
     name = f"torch {metadata.version('torch')}"
     if not find_gpu():
         return "ok", f"{name}, on the CPU."
-    import torch
-
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        if not (needed := next((library for file, library in _JETSON_TORCH_NEEDS.items() if file in str(error)), None)):
+            raise
+        return "problem", f"{name} needs NVIDIA's {needed}: {first_line(error)} For a Jetson, see docs/jetson.md."
     if torch.cuda.is_available():
         return "ok", f"{name}, on the GPU."
     built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"

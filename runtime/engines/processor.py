@@ -1,8 +1,11 @@
-"""The CPU's cores: how many to use, and which are switched off."""
+"""This machine's CPU: its name, its cores and its instructions."""
 
 import os
+import platform
+import re
 from pathlib import Path
 
+CPU_INFO = Path("/proc/cpuinfo")
 CPU_LISTS = Path("/sys/devices/system/cpu")
 
 
@@ -21,3 +24,20 @@ def cores_switched_off() -> str | None:
     except OSError:  # not Linux, or a sandbox that hides them
         return None
     return None if online == present else f"Of the CPU cores {present}, only {online} are on."
+
+
+def cpu_name() -> str:
+    return _cpu_info("model name") or platform.machine()
+
+
+def has_bf16() -> bool:
+    """Whether this is an x86-64 CPU that multiplies in bf16. Elsewhere OpenVINO emulates it, 50 times slower."""
+    return "avx512_bf16" in _cpu_info("flags").split()
+
+
+def _cpu_info(field: str) -> str:
+    try:
+        found = re.search(rf"^{field}\s*: (.*)", CPU_INFO.read_text("utf-8", errors="replace"), re.MULTILINE)
+    except OSError:  # not Linux
+        return ""
+    return found[1] if found else ""

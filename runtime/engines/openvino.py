@@ -1,0 +1,69 @@
+"""OpenVINO for the backbone, on the CPU. The head stays in ONNX Runtime, where it costs little and loads at once."""
+
+import sys
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from cil.runtime.engines.backend import EngineRefused, Part, Stage, first_line
+from cil.runtime.engines.check import check_backbone
+from cil.runtime.engines.cpu import CpuBackend
+from cil.runtime.engines.processor import cpu_threads
+from cil.runtime.errors import CilError, needs_extra
+
+_CONVERTER = "openvino.tools.ovc"
+
+
+@cache
+def import_openvino() -> Any:
+    """Without its model converter, which reports to Intel as it is imported. cil does not need it."""
+    if "openvino" in sys.modules:
+        return sys.modules["openvino"]
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # makes its import fail, which OpenVINO allows for
+    try:
+        with needs_extra("openvino", "The engine openvino"):
+            return import_module("openvino")
+    finally:
+        del sys.modules[_CONVERTER]
+
+
+class OpenVinoBackend(CpuBackend):
+    """It takes one image a run. A backbone is compared with ONNX Runtime before it is handed out."""
+
+    def __init__(self, *, bf16: bool, threads: int | None = None) -> None:
+        super().__init__(threads=threads)
+        self.name, self._precision = ("openvino-bf16", "bf16") if bf16 else ("openvino", "f32")
+
+    def load(self, graph: bytes, part: Part) -> Stage:
+        if part != "backbone":
+            return super().load(graph, part)
+        try:
+            compiled = self._compile(graph)
+
+            def run(tensors: Mapping[str, Any]) -> dict[str, Any]:
+                request = compiled.create_infer_request()  # its own for each run, because threads share the stage
+                return {"features": request.infer({"image": tensors["image"]})["features"]}
+
+            _, height, width, _ = compiled.input("image").shape
+            check_backbone(self, run, graph, (width, height))
+        except CilError:
+            raise
+        except Exception as error:  # OpenVINO's errors have no common base
+            cause = first_line(error)
+            raise EngineRefused(f"OpenVINO cannot run the model's backbone: {cause} Use --engine cpu.") from error
+        return run
+
+    def _compile(self, graph: bytes) -> Any:
+        core = import_openvino().Core()
+        model = core.read_model(graph)
+        _, *image_shape = model.input("image").partial_shape
+        model.reshape([1, *image_shape])
+        streams = max(1, cpu_threads() // self._threads)  # how many runs may go on at once
+        settings = {
+            "INFERENCE_PRECISION_HINT": self._precision,
+            "NUM_STREAMS": str(streams),
+            "INFERENCE_NUM_THREADS": streams * self._threads,
+            "ENABLE_CPU_PINNING": False,  # the cores are shared with decoding, the head and perhaps a learner
+        }
+        return core.compile_model(model, "CPU", settings)
