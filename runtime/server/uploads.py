@@ -2,8 +2,9 @@
 
 import io
 from base64 import b64encode
-from email.message import Message
 
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import File, FormParser, parse_options_header
 from starlette.responses import Response
 
 from cil.runtime.errors import CilError
@@ -11,10 +12,10 @@ from cil.runtime.images import open_image, read_image
 from cil.runtime.overlay import draw_overlay, encode_jpeg, encode_mask
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server.findings import describe_answer
-from cil.runtime.server.limits import check_image_size
+from cil.runtime.server.limits import MAX_FORM_FIELDS, check_image_size
 from cil.runtime.server.replies import json_reply, reply
 
-MAX_FORM_FIELDS = 16
+_SEND_ONE = "Send one file, such as with: curl -F image=@photo.jpg"
 
 
 def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) -> Response:
@@ -38,13 +39,26 @@ def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) 
 
 def _file(body: bytes, content_type: str) -> bytes:
     """The body, or a form's one file. Starlette's own form parser would spool a large image to the disk."""
-    header = Message()
-    header["content-type"] = content_type
-    if header.get_content_type() != "multipart/form-data":
+    media_type, options = parse_options_header(content_type)
+    if media_type.lower() != b"multipart/form-data":
         return body
-    boundary = b"\r\n--" + header.get_boundary("").encode(errors="replace")
-    parts = [part.partition(b"\r\n\r\n") for part in (b"\r\n" + body).split(boundary, MAX_FORM_FIELDS + 1)[1:-1]]
-    files = [content for headers, _, content in parts if b"filename" in headers.lower()]
+    parts: list[object] = []
+
+    def keep(part: object) -> None:
+        parts.append(part)
+        if len(parts) > MAX_FORM_FIELDS:
+            raise CilError(f"The form has more than {MAX_FORM_FIELDS} fields. {_SEND_ONE}")
+
+    if boundary := options.get(b"boundary"):
+        in_memory = {"MAX_MEMORY_FILE_SIZE": len(body)}
+        try:
+            parser = FormParser("multipart/form-data", keep, keep, boundary=boundary, config=in_memory)
+            parser.write(body)
+            parser.finalize()
+        except (FormParserError, ValueError) as error:
+            raise CilError(f"The form cannot be read: {str(error)[:100]}. {_SEND_ONE}") from error
+    files = [part.file_object for part in parts if isinstance(part, File)]
     if len(files) != 1:
-        raise CilError(f"The form holds {len(files)} files. Send one, such as with: curl -F image=@photo.jpg")
-    return files[0]
+        raise CilError(f"The form holds {len(files)} files. {_SEND_ONE}")
+    files[0].seek(0)
+    return files[0].read()

@@ -19,7 +19,12 @@ def opened(data):
 
 
 @pytest.mark.parametrize(
-    "upload", [{"content": png(flag())}, {"files": {"image": ("a.png", png(flag()))}, "data": {"note": "x"}}]
+    "upload",
+    [
+        {"content": png(flag())},
+        {"files": {"image": ("a.png", png(flag()))}, "data": {"note": "x"}},
+        {"files": {"image": ("a.png", png(flag()))}, "data": {"filename": "a.png"}},
+    ],
 )
 def test_predict_takes_a_body_or_a_form(server, upload):
     answer = server.http.post("/predict", **upload).json()
@@ -43,6 +48,8 @@ def test_predict_returns_a_mask_or_an_overlay(server):
         ({"content": png(flag())[:80]}, 400, "cannot be read"),
         ({"files": {"a": ("a", b"1"), "b": ("b", b"2")}}, 400, "2 files"),
         ({"content": b"x", "headers": {"content-type": "multipart/form-data"}}, 400, "0 files"),
+        ({"content": b"x", "headers": {"content-type": "multipart/form-data; boundary=b"}}, 400, "form cannot be read"),
+        ({"files": {"a": ("a", b"1")}, "data": {"b": ["c"] * 16}}, 400, "more than 16 fields"),
         ({"content": png(flag()), "params": {"format": "gif"}}, 400, "json, mask, overlay"),
         ({"content": b"P6 6000 6000 255 "}, 413, "25,000,000 pixels"),
         ({"content": b"P6 60000 60000 255 "}, 413, "pixels"),
