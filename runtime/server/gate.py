@@ -38,6 +38,7 @@ class Gate:
         try:
             if scope["path"] not in OPEN_PATHS:
                 check_access(scope["method"], Headers(scope=scope), self._token)
+                scope["state"]["connection"].admit(scope["path"])
             await self._app({**scope, "app": self}, exchange.receive, exchange.send)  # so the router raises its 404s
         except Exception as error:
             if exchange.started:

@@ -10,6 +10,8 @@ MAX_ZONES_BYTES = 2**18
 MAX_QUEUE = 16  # requests that upload, wait or run
 MAX_STREAMS = 16
 MAX_CONNECTIONS = 64
+SPARE_CONNECTIONS = 64  # beyond those, for health, metrics and inference alone
+MAX_FORM_FIELDS = 16
 PATIENCE_SECONDS = 30  # for a request's headers, for its body, and for the client to take the reply
 
 

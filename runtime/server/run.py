@@ -23,7 +23,7 @@ from cil.runtime.predictor import LoadedStep
 from cil.runtime.region import Region
 from cil.runtime.server import limits
 from cil.runtime.server.access import read_token
-from cil.runtime.server.connections import limited_protocol
+from cil.runtime.server.connections import Connection
 from cil.runtime.server.gate import Gate
 from cil.runtime.server.memory import share_one_heap, trim_memory
 from cil.runtime.server.routes import Routes
@@ -95,7 +95,7 @@ class _Server(uvicorn.Server):
     ) -> None:
         config = uvicorn.Config(
             Gate(Routes(service).router(routes), service, token),
-            http=limited_protocol(service),
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,

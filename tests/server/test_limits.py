@@ -65,6 +65,28 @@ def test_too_many_connections_get_503(server):
     until(lambda: server.http.get("/status").status_code == 200)
 
 
+def test_a_crowd_cannot_keep_out_health_metrics_or_inference(model):
+    def ask(connection, request_line, body=b""):
+        headers = b"Host: localhost\r\nAuthorization: Bearer secret\r\nContent-Length: %d" % len(body)
+        connection.sendall(b"%b HTTP/1.1\r\n%b\r\n\r\n%b" % (request_line, headers, body))
+        with HTTPResponse(connection) as reply:
+            reply.begin()
+            reply.read()
+            return reply.status
+
+    few = {"MAX_CONNECTIONS": 3, "SPARE_CONNECTIONS": 3}
+    with serving(model, "--token", "secret", limits=few) as server, ExitStack() as stack:
+        for _ in range(3):
+            stack.enter_context(connect(server))
+        client = stack.enter_context(connect(server))
+        assert (ask(client, b"GET /metrics"), ask(client, b"GET /status")) == (200, 503)
+        strangers = [stack.enter_context(connect(server)) for _ in range(12)]
+        for request in ([b"GET /v2/health/live"], [b"GET /metrics"], [b"POST /predict", IMAGE]):
+            with connect(server) as newcomer:
+                assert (ask(newcomer, *request), ask(client, *request)) == (200, 200)
+        assert strangers[0].recv(1) == b""
+
+
 def test_stalled_clients_and_surplus_listeners_lose_their_place(model, tmp_path):
     clip = write_clip(tmp_path / "clip.mp4")
     with serving(model, "--source", clip, limits={"PATIENCE_SECONDS": 1, "MAX_STREAMS": 1}) as server:
