@@ -4,19 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from cil.export.classifier import classification_head
 from cil.learner.dataset import Sample
 from cil.learner.method import Outcome, Step
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.discriminant import replay_accuracies
+from cil.learner.mixture.discriminant import Discriminant, replay_accuracies
 from cil.learner.mixture.memory import Memory, Rows
-from cil.learner.mixture.outcome import classification_outcome
+from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import Recipe
-from cil.runtime.arrays import Pixels
+from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.images import resize_image
+from cil.runtime.manifest import Manifest
 from cil.runtime.prefetch import prefetch
 
 _CHUNK = 256
@@ -31,12 +34,27 @@ def learn_classification(step: Step, backbone: Backbone, *, replay: bool) -> Out
     old = Memory.from_tensors(step.previous.tensors, _CPU) if step.previous else None
     memory = old if old and replay else Memory.empty(torch.zeros(width), torch.ones(width))
     memory = memory.joined(*class_statistics(_labelled_features(step, backbone), step.values[1:], width))
-    outcome = classification_outcome(settings, backbone, memory, step.tensor_budget)
+    outcome = classification_outcome(step.manifest, backbone, memory, step.tensor_budget)
     if step.previous is None:
         return outcome
     return replace(
         outcome, replay_scores=replay_accuracies(step.previous.tensors, outcome.tensors, settings, step.seed)
     )
+
+
+def classification_outcome(manifest: Manifest, backbone: Backbone, memory: Memory, budget: int | None) -> Outcome:
+    """The head comes from the stored numbers, so that the store alone determines it."""
+    settings = manifest.settings
+    tensors = stored_tensors(memory, settings, budget)
+    lda = Discriminant.of(Memory.from_tensors(tensors, _CPU), settings)
+
+    def reference(images: Pixels) -> Labels:
+        return lda(backbone.reference_features(images)).numpy().astype(np.int32)
+
+    arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.rivals, lda.values))
+    whitening, origin, centres, rivals, values = arrays
+    graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown, rivals)
+    return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference, features=backbone.checked_features)
 
 
 def _labelled_features(step: Step, backbone: Backbone) -> Iterator[tuple[Tensor, int]]:

@@ -6,12 +6,13 @@ import torch
 
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
+from cil.learner.mixture.classification import classification_outcome
 from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
 from cil.learner.mixture.estimate import replay_scores
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory
-from cil.learner.mixture.outcome import classification_outcome, segmentation_outcome
+from cil.learner.mixture.outcome import segmentation_outcome
 from cil.learner.mixture.replay import Draws
 from cil.runtime.errors import CilError
 
@@ -26,7 +27,7 @@ def forget(edit: Edit, value: int) -> Outcome:
     if not len(after.rows):
         raise CilError("The other classes were lost to --set replay=off. Go back with `cil undo`, or learn one first.")
     if settings.task == "classification":
-        outcome = classification_outcome(settings, backbone, after, edit.tensor_budget)
+        outcome = classification_outcome(edit.manifest, backbone, after, edit.tensor_budget)
         scores = replay_accuracies(edit.previous.tensors, outcome.tensors, settings, edit.seed)
         return replace(outcome, replay_scores=scores)
     # Without this training, the class's pixels would go to whichever class is most like it, and not to background.

@@ -8,12 +8,13 @@ from torch import Tensor
 from cil.learner.merge_plan import MergePlan
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
+from cil.learner.mixture.classification import classification_outcome
 from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
 from cil.learner.mixture.estimate import replay_scores
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory, Rows
-from cil.learner.mixture.outcome import classification_outcome, segmentation_outcome
+from cil.learner.mixture.outcome import segmentation_outcome
 from cil.learner.mixture.replay import Draws
 from cil.runtime.folder import Snapshot
 
@@ -28,7 +29,7 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     kept, taken = _without_repeats(before.rows, theirs.rows, plan)
     if settings.task == "classification":
         memory = replace(before, rows=kept).joined(taken, theirs.covariance)
-        outcome = classification_outcome(settings, backbone, memory, edit.tensor_budget)
+        outcome = classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
         scores = replay_accuracies(edit.previous.tensors, outcome.tensors, settings, edit.seed)
         return replace(outcome, replay_scores=scores)
 

@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cil.export.head import classification_head, segmentation_head
+from cil.export.head import segmentation_head
 from cil.export.pooling import LEAST_LENGTH, Pooling
 from cil.export.upsampling import CELL, GREY, SIDE, Upsampling
 from cil.learner.method import Outcome
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.clustering import merge_centres
-from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
 from cil.learner.mixture.recipe import Recipe
@@ -51,20 +50,6 @@ def segmentation_outcome(
         reference,
         features=backbone.checked_features,
     )
-
-
-def classification_outcome(settings: Settings, backbone: Backbone, memory: Memory, budget: int | None) -> Outcome:
-    """The head comes from the stored numbers, so that the store alone determines it."""
-    tensors = stored_tensors(memory, settings, budget)
-    lda = Discriminant.of(Memory.from_tensors(tensors, _CPU), settings)
-
-    def reference(images: Pixels) -> Labels:
-        return lda(backbone.reference_features(images)).numpy().astype(np.int32)
-
-    arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.rivals, lda.values))
-    whitening, origin, centres, rivals, values = arrays
-    graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown, rivals)
-    return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference, features=backbone.checked_features)
 
 
 def stored_tensors(memory: Memory, settings: Settings, budget: int | None) -> dict[str, Array]:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from cil import CilError
-from cil.export.head import classification_head
+from cil.export.classifier import classification_head
 from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory, Rows
 from cil.learner.mixture.recipe import Recipe
