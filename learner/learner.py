@@ -161,7 +161,7 @@ class Learner:
             started,
             changed=True,
             learned=True,
-            device=str(step.device),
+            device=str(outcome.device or step.device),
             images=len(data.samples),
             export_agreement=agreement,
             old_classes=old_classes,

@@ -74,6 +74,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     # Where the backbone is an earlier step's, which checked its graph: the features that `reference` starts from.
     features: Callable[[Pixels], Array] | None = None
+    device: "Device | None" = None  # where an option chose another precision than the step's
 
 
 class Method(Protocol):
