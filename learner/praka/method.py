@@ -18,12 +18,13 @@ from cil.learner.praka.prototypes import Prototypes, measure
 from cil.learner.training import weights
 from cil.learner.training.admission import admit_step, require_task
 from cil.learner.training.batches import Batches
-from cil.learner.training.loop import train
+from cil.learner.training.loop import refuse_divergence, train
 from cil.learner.training.options import apply_options, choose
 from cil.learner.training.resnets import FIRST_STAGE
 from cil.learner.training.session import Session, open_session
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
+from cil.runtime.folder import Snapshot
 from cil.runtime.manifest import Settings
 
 
@@ -57,7 +58,7 @@ def learn(step: Step) -> Outcome:
         network.plain.requires_grad_(options.trains_plain_head)
         train(
             network,
-            Objective(network, past, options, prepare, step.device, batches.per_process),
+            Objective(network, past, options, prepare, session.device, batches.per_process),
             torch.optim.Adam([p for p in network.parameters() if p.requires_grad], options.lr, weight_decay=2e-4),
             lambda at: rate_factor(
                 at, batches.per_epoch, epochs, options.schedule, published_length=epochs == published
@@ -66,7 +67,9 @@ def learn(step: Step) -> Outcome:
         )
         if not options.trains_plain_head:
             network.adopt_upright_outputs()
-        tensors = _store(step, class_means(network, batches))
+        measured = class_means(network, batches)
+        refuse_divergence([measured.centres], epochs, options.lr)
+        tensors = _store(step, measured)
     values, arrays = [record.value for record in step.manifest.classes], weights.weight_arrays(network)
     if len(values) == 1:
         session.notes.append('With one class, praka gives that answer to every image. It has no "unknown".')
@@ -79,7 +82,18 @@ def learn(step: Step) -> Outcome:
         },
         reference=weights.reference(lambda x: network.plain(network.backbone(prepare(x))).argmax(1), values, where),
         notes=tuple(session.notes),
+        device=session.device,
     )
+
+
+def committed_network(model: Snapshot, where: torch.device) -> Classifier:
+    """Its outputs are in the order of the manifest's classes."""
+    settings = model.manifest.settings
+    large_stem = PRESETS[str(settings.preset)].large_stem
+    network = Classifier(settings.backbone, len(model.manifest.classes), large_stem=large_stem)
+    weights.load_committed(network, model)
+    weights.place(network, where)
+    return network.eval()
 
 
 @torch.no_grad()
@@ -88,16 +102,16 @@ def class_means(network: Classifier, batches: Batches) -> Prototypes:
     preset = PRESETS[str(step.manifest.settings.preset)]
     features = (
         (
-            extract(network.backbone, weights.normalise(images, preset.mean, preset.std), step.device),
+            extract(network.backbone, weights.normalise(images, preset.mean, preset.std), batches.session.device),
             labels.flatten() - 1,
         )
         for images, labels in batches.every_image()
     )
-    return measure(features, len(step.values) - 1, network.plain.in_features, batches.session.world)
+    return measure(features, len(step.values) - 1, network.plain.in_features, batches.session.group)
 
 
 def _start(session: Session, preset: Preset, options: Options) -> tuple[Classifier, Past | None]:
-    step, where = session.step, session.world.where
+    step, where = session.step, session.group.where
     backbone, new, previous = step.manifest.settings.backbone, len(step.values) - 1, step.previous
     network = Classifier(backbone, len(previous.manifest.classes) if previous else new, large_stem=preset.large_stem)
     if previous:

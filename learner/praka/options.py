@@ -9,15 +9,17 @@ from msgspec import Struct
 from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
 from cil.learner.training import augment
 from cil.learner.training.batches import Augment
-from cil.learner.training.options import BatchSize, Weight, Workers
+from cil.learner.training.options import BatchSize, Precision, Share, Weight, Workers
 
 PUBLISHED_BATCH = 128
 PUBLISHED_EPOCHS = 100
+PUBLISHED_THRESHOLD = 0.6
 
 
 class Options(Struct, frozen=True, kw_only=True):
     rotation: bool = True
     replay: Literal["reminiscence", "gaussian", "oversample", "off"] = "reminiscence"
+    threshold: Share = PUBLISHED_THRESHOLD
     extrapolation: bool = True
     aggregation: bool = True
     logit_distillation: bool = True
@@ -28,6 +30,7 @@ class Options(Struct, frozen=True, kw_only=True):
     schedule: Literal["cosine", "step"] = "cosine"
     batch: BatchSize = PUBLISHED_BATCH
     pretrained: bool = False
+    precision: Precision = "auto"
     workers: Workers = -1
 
     @property

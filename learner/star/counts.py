@@ -9,6 +9,9 @@ from cil.learner.dataset import IGNORE
 from cil.learner.star.options import Options
 
 TEACHER_THRESHOLD = 0.5  # a logit, and not a probability
+# The two shares of the supplement's equation 4.
+BACKGROUND_OF_A_NEW_CLASS = 0.01  # of the earlier steps' background
+BACKGROUND_SEEN_BEFORE = 0.5  # of this step's background
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,14 @@ def plan_step(
     counts: Tensor, background: float, found: Tensor, clean: float, *, new: int, batches: int, options: Options
 ) -> Plan:
     """`counts` and `background` are stored. `found` and `clean` are the teacher's, over an epoch of `batches`."""
-    overlapped = options.setting == "overlapped"
-    missing = (counts - found).clamp(min=0) if overlapped and options.adjustment else counts
+    missing, stored, earlier, seen_before = counts, counts, background, 0.0
+    if options.adjustment and options.setting == "overlapped":
+        missing = (counts - found).clamp(min=0)  # the supplement's equation 1
+        earlier, seen_before = background * max(0, 1 - BACKGROUND_OF_A_NEW_CLASS * new), BACKGROUND_SEEN_BEFORE
+    elif options.adjustment:
+        stored = counts + found  # equation 2
     if not options.proportional:
         missing = missing.mean().expand_as(missing)
     replays = (missing.double() / batches).floor().long() * options.replay
-    earlier = background * max(0, 1 - 0.01 * new) if overlapped else background
-    seen_before = 0.5 if overlapped else 0  # the share of this step's background that earlier steps had too
     repetition = max(0, earlier / clean - seen_before) if clean and options.repetition else 0
-    stored = counts + found if options.adjustment and not overlapped else counts
     return Plan(replays, repetition, stored, earlier + (1 - seen_before) * clean)

@@ -16,13 +16,18 @@ def class_masks(masks: Tensor, new: int) -> Tensor:
 
 def binary_loss(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
     """The sum over classes of the mean over pixels. Ignored pixels count as negatives."""
-    loss = functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=logits.new_tensor(gamma))
+    loss = functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=logits.new_full((), gamma))
     return loss * logits.shape[1]
 
 
-def negative_loss(logits: Tensor) -> Tensor:
-    """For samples [S, K] that belong to none of the classes: the sum over classes of the mean over samples."""
-    return functional.softplus(logits).sum() / max(1, len(logits))
+def negative_loss(logits: Tensor, counted: Tensor | None = None) -> Tensor:
+    """For samples [S, K] that belong to none of the classes: the sum over classes of the mean over samples.
+
+    `counted` is BOOL [S]. It weighs the samples, because selecting them would make the host wait for a GPU.
+    """
+    each = functional.softplus(logits).sum(1)
+    weights = torch.ones_like(each) if counted is None else counted
+    return (each * weights).sum() / weights.sum().clamp(min=1)
 
 
 def softmax_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -32,7 +37,7 @@ def softmax_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return total / (targets != IGNORE).sum().clamp(min=1)
 
 
-def mix(real: Tensor, replayed: Tensor, replay_share: float, background: Tensor, background_share: float) -> Tensor:
+def mix(real: Tensor, replayed: Tensor, replay_share: float, background: Tensor, background_share: Tensor) -> Tensor:
     """The shares are relative to the batch's cells."""
     return (real + replay_share * replayed + background_share * background) / (1 + replay_share + background_share)
 
@@ -43,13 +48,17 @@ def feature_maintaining_loss(features: Tensor, teacher: Tensor, old_pixels: Tens
     return (weights * (features - teacher).square().mean(1)).sum() / weights.sum().clamp(min=1e-6)
 
 
-def discriminative_loss(features: Tensor, targets: Tensor, prototypes: Tensor) -> Tensor:
-    """SAD: the mean reciprocal distance from each new class's centre in the batch to its nearest old prototype."""
+def discriminative_loss(features: Tensor, targets: Tensor, prototypes: Tensor, *, nearest: bool = True) -> Tensor:
+    """SAD: the mean reciprocal distance from each new class's centre in the batch to its nearest old prototype.
+
+    Without `nearest`, a centre's distance is its mean over all old prototypes.
+    """
     centres = functional.normalize(
         torch.einsum("nkhw,ndhw->kd", _shrink(targets, features), functional.normalize(features))
     )
-    nearest = torch.linalg.vector_norm(centres[:, None] - prototypes, dim=2).amin(1)
-    loss: Tensor = nearest.clamp(min=SMALLEST_DISTANCE).reciprocal().mean()
+    distances = torch.linalg.vector_norm(centres[:, None] - prototypes, dim=2)  # [new, old]
+    distance = distances.amin(1) if nearest else distances.mean(1)
+    loss: Tensor = distance.clamp(min=SMALLEST_DISTANCE).reciprocal().mean()
     return loss
 
 

@@ -20,8 +20,9 @@ from cil.learner.training import weights
 from cil.learner.training.admission import admit_step, require_task
 from cil.learner.training.augment import crop_scene
 from cil.learner.training.batches import Batches
-from cil.learner.training.loop import train
+from cil.learner.training.loop import refuse_divergence, train
 from cil.learner.training.options import apply_options, choose
+from cil.learner.training.process_group import ProcessGroup
 from cil.learner.training.resnets import NARROW
 from cil.learner.training.session import Session, open_session
 from cil.runtime.arrays import Array
@@ -56,6 +57,7 @@ def learn(step: Step) -> Outcome:
             network, past = DeepLabV3(settings.backbone, new), None
             if options.pretrained and settings.backbone not in NARROW:
                 weights.load_imagenet(network.backbone, settings.backbone, session)
+            synchronise_batch_norm(network, session.group)
         else:
             teacher = committed_network(step.previous, where)
             network, past = _student(teacher, new), _recall(step.previous, teacher, batches, options)
@@ -63,13 +65,15 @@ def learn(step: Step) -> Outcome:
         iterations = session.epochs * batches.per_epoch
         train(
             network,
-            Objective(network, new, past, options, step.device, session.world.size),
+            Objective(network, new, past, options, session.device, session.group.size),
             make_optimiser(network, options),
             lambda iteration: rate_factor(iteration, iterations, options.warmup),
             batches,
         )
         network.join_heads()
-        tensors = _store(session, class_statistics(network, batches), past)
+        measured = class_statistics(network, batches)
+        refuse_divergence([measured.centre, measured.norm_mean, measured.norm_std], session.epochs, options.lr)
+        tensors = _store(session, measured, past)
     values, arrays = [record.value for record in step.manifest.classes], weights.weight_arrays(network)
     return Outcome(
         tensors=tensors,
@@ -82,6 +86,7 @@ def learn(step: Step) -> Outcome:
             lambda images: decide(network(weights.normalise(images, IMAGENET_MEAN, IMAGENET_STD))), [0, *values], where
         ),
         notes=tuple(session.notes),
+        device=session.device,
     )
 
 
@@ -91,6 +96,12 @@ def committed_network(model: Snapshot, where: torch.device) -> DeepLabV3:
     weights.load_committed(network, model)
     weights.place(network, where)
     return network.eval()
+
+
+def synchronise_batch_norm(network: DeepLabV3, group: ProcessGroup) -> None:
+    """Several GPUs normalise with the statistics of the whole batch, as the authors' do. Torch cannot on CPUs."""
+    if group.size > 1 and group.where.type == "cuda":
+        nn.SyncBatchNorm.convert_sync_batchnorm(network)
 
 
 def make_optimiser(network: DeepLabV3, options: Options) -> torch.optim.SGD:
@@ -105,9 +116,9 @@ def make_optimiser(network: DeepLabV3, options: Options) -> torch.optim.SGD:
 @torch.no_grad()
 def class_statistics(network: DeepLabV3, batches: Batches) -> Statistics:
     """Row 0 is background, and the step's classes follow."""
-    step = batches.session.step
-    features = ((extract(network, images, step.device), masks) for images, masks in batches.every_image())
-    return measure(features, len(step.values) - 1, network.width, batches.session.world)
+    step, device = batches.session.step, batches.session.device
+    features = ((extract(network, images, device), masks) for images, masks in batches.every_image())
+    return measure(features, len(step.values) - 1, network.width, batches.session.group)
 
 
 def _student(teacher: DeepLabV3, new: int) -> DeepLabV3:
@@ -121,20 +132,20 @@ def _student(teacher: DeepLabV3, new: int) -> DeepLabV3:
 
 
 def _recall(previous: Snapshot, teacher: DeepLabV3, batches: Batches, options: Options) -> Past:
-    step, world, stored = batches.session.step, batches.session.world, previous.tensors
+    step, group, stored = batches.session.step, batches.session.group, previous.tensors
 
     def tensor(array: Array) -> Tensor:
-        return torch.from_numpy(array.astype(np.float32)).to(world.where)
+        return torch.from_numpy(array.astype(np.float32)).to(group.where)
 
     statistics = Statistics(*(tensor(stored[f"rows/{field.name}"]) for field in fields(Statistics)))
     head_of = {record.value: head for head, record in enumerate(previous.manifest.classes, start=1)}
     heads = tensor(np.array([head_of[value] for value in stored["rows/class"].tolist()])).long()
-    found = torch.zeros(1 + len(head_of), dtype=torch.int64, device=world.where)
+    found = torch.zeros(1 + len(head_of), dtype=torch.int64, device=group.where)
     for images, masks in batches.counting():
-        features, pseudo = consult(teacher, images, masks, step.device)
+        features, pseudo = consult(teacher, images, masks, batches.session.device)
         cells = at_cells(pseudo, features)
         found += torch.bincount(cells[cells != IGNORE], minlength=len(found))
-    world.total(found)
+    group.total(found)
     plan = plan_step(
         statistics.count,
         float(stored["shared/background_count"][0]),

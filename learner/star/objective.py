@@ -1,6 +1,7 @@
 """The losses of one batch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -38,6 +39,15 @@ class Past:
     heads: Tensor  # the head of each row of `statistics`, counted from 1
     plan: Plan
 
+    # These are worked out once, because each makes the host wait for a GPU.
+    @cached_property
+    def replays_a_batch(self) -> int:
+        return int(self.plan.replays.sum())
+
+    @cached_property
+    def replayed_rows(self) -> Tensor:
+        return torch.repeat_interleave(self.plan.replays)
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -59,33 +69,36 @@ class Objective:
             name, real = "softmax", losses.softmax_loss(upsample(logits, masks), heads)
         if past is None:
             return {name: real}
-        terms, background = {}, logits.new_zeros(0, logits.shape[1])
+        terms, clean = {}, torch.zeros_like(features[:, 0], dtype=torch.bool)
         if options.ocfm or past.plan.repetition:
             before, pseudo = consult(past.teacher, images, masks, self.device)
-            background = logits.movedim(1, -1)[at_cells(pseudo, features) == 0]
+            clean = at_cells(pseudo, features) == 0
             if options.ocfm:
                 old = (pseudo > 0) & (pseudo != IGNORE)
-                terms["ocfm"] = options.ocfm_weight * losses.feature_maintaining_loss(features, before, old)
+                region = old if options.ocfm_region == "old" else torch.ones_like(old)
+                terms["ocfm"] = options.ocfm_weight * losses.feature_maintaining_loss(features, before, region)
         if options.sad and len(past.heads):
-            terms["sad"] = options.sad_weight * losses.discriminative_loss(features, targets, past.statistics.centre)
-        cells = features[:, 0].numel()
-        mixed = losses.mix(
-            real,
-            self._replay_loss(past),
-            int(past.plan.replays.sum()) / (cells * self.processes),
-            self._not_new(background, masks.new_zeros(len(background))),
-            past.plan.repetition * len(background) / cells,
-        )
-        return {name: mixed, **terms}
+            prototypes, nearest = past.statistics.centre, options.sad_distance == "nearest"
+            terms["sad"] = options.sad_weight * losses.discriminative_loss(
+                features, targets, prototypes, nearest=nearest
+            )
+        cells = clean.numel()
+        replay_share = past.replays_a_batch / (cells * self.processes)
+        background_share = past.plan.repetition * clean.sum() / cells
+        background = self._background_loss(logits, clean)
+        return {name: losses.mix(real, self._replay_loss(past), replay_share, background, background_share), **terms}
 
     def _replay_loss(self, past: Past) -> Tensor:
-        replays = past.plan.replays
-        if replays.sum() > MOST_REPLAYS:
-            rows = torch.multinomial(replays.float(), MOST_REPLAYS, replacement=True)
+        if past.replays_a_batch > MOST_REPLAYS:
+            rows = torch.multinomial(past.plan.replays.float(), MOST_REPLAYS, replacement=True)
         else:
-            rows = torch.repeat_interleave(replays)
-        samples = draw(past.statistics, rows, spread=self.options.statistics)
-        return self._not_new(self.network.logits(samples), past.heads[rows])
+            rows = past.replayed_rows
+        logits = self.network.logits(draw(past.statistics, rows, spread=self.options.statistics))
+        if self.options.mbce:
+            return losses.negative_loss(logits[:, -self.new :])
+        return losses.softmax_loss(logits, past.heads[rows])
 
-    def _not_new(self, logits: Tensor, heads: Tensor) -> Tensor:
-        return losses.negative_loss(logits[:, -self.new :]) if self.options.mbce else losses.softmax_loss(logits, heads)
+    def _background_loss(self, logits: Tensor, clean: Tensor) -> Tensor:
+        if self.options.mbce:
+            return losses.negative_loss(logits[:, -self.new :].movedim(1, -1).flatten(0, 2), clean.flatten())
+        return losses.softmax_loss(logits, torch.where(clean, 0, IGNORE))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cil.learner.training.options import BatchSize, Share, Weight, Workers
+from cil.learner.training.options import BatchSize, Precision, Share, Weight, Workers
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -16,6 +16,8 @@ class Options(Struct, frozen=True, kw_only=True):
     adjustment: bool = True
     ocfm: bool = True
     sad: bool = True
+    ocfm_region: Literal["old", "image"] = "old"
+    sad_distance: Literal["nearest", "mean"] = "nearest"
     setting: Literal["overlapped", "disjoint"] = "overlapped"
     gamma: Weight = 4
     ocfm_weight: Weight = 5
@@ -25,6 +27,7 @@ class Options(Struct, frozen=True, kw_only=True):
     warmup: Share = 0
     batch: BatchSize = 24
     pretrained: bool = True
+    precision: Precision = "auto"
     workers: Workers = -1
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cil.learner.training.world import World
+from cil.learner.training.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ def at_cells(pixels: Tensor, features: Tensor) -> Tensor:
     return pixels
 
 
-def measure(batches: Iterable[tuple[Tensor, Tensor]], classes: int, width: int, world: World) -> Statistics:
+def measure(batches: Iterable[tuple[Tensor, Tensor]], classes: int, width: int, group: ProcessGroup) -> Statistics:
     """Labels 0 to `classes`, from batches of features [N, D, h, w] and masks [N, H, W]."""
-    labels = torch.arange(classes + 1, device=world.where)
-    sums = torch.zeros(classes + 1, 2 * width + 3, dtype=torch.float64, device=world.where)
+    labels = torch.arange(classes + 1, device=group.where)
+    sums = torch.zeros(classes + 1, 2 * width + 3, dtype=torch.float64, device=group.where)
     images = torch.zeros_like(labels)
     for features, masks in batches:
         members = at_cells(masks, features).flatten(1)[..., None] == labels  # [N, cells, C]
@@ -43,7 +43,7 @@ def measure(batches: Iterable[tuple[Tensor, Tensor]], classes: int, width: int, 
         moments = torch.cat([unit, unit**2, length, length**2, torch.ones_like(length)], 1)
         sums += members.flatten(0, 1).T.double() @ moments
         images += members.any(1).sum(0)
-    count = world.total(sums)[:, -1]
+    count = group.total(sums)[:, -1]
     means = sums / count.clamp(min=1)[:, None]
     unit, squares, length, length_squared = means[:, :width], means[:, width:-3], means[:, -3], means[:, -2]
     centre = functional.normalize(unit)
@@ -51,7 +51,7 @@ def measure(batches: Iterable[tuple[Tensor, Tensor]], classes: int, width: int, 
     spread = (squares - 2 * centre * unit + centre**2).clamp(min=0).sqrt()
     deviation = ((length_squared - length**2).clamp(min=0) * count / (count - 1).clamp(min=1)).sqrt()
     centre, spread, length, deviation, count = (part.float() for part in (centre, spread, length, deviation, count))
-    return Statistics(centre, spread, length, deviation, count, world.total(images))
+    return Statistics(centre, spread, length, deviation, count, group.total(images))
 
 
 def draw(statistics: Statistics, rows: Tensor, *, spread: bool = True) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from cil.learner.dataset import RULED_OUT
 from cil.learner.training.augment import Size
 from cil.learner.training.session import Session
 from cil.runtime.arrays import Array, Pixels
@@ -41,18 +42,7 @@ class Batches(Dataset[Batch | CilError]):
 
     def training(self, epochs: range) -> Iterator[Batch]:
         """This process's share of each batch of these epochs."""
-        world = self.session.world
-
-        def orders() -> Iterator[Order]:
-            for number in (_FIRST_EPOCH + epoch for epoch in epochs):
-                for place, indices in enumerate(self._shuffled(number)[: self.per_epoch]):
-                    filled = np.resize(indices, self._share(len(indices)) * world.size).tolist()
-                    yield (
-                        number,
-                        list(enumerate(filled, 2 * place * (self.batch + world.size)))[world.rank :: world.size],
-                    )
-
-        return self._load(orders())
+        return self._load(order for epoch in epochs for order in self._epoch(_FIRST_EPOCH + epoch))
 
     def counting(self) -> Iterator[Batch]:
         """As many batches as an epoch has, dealt out among the processes."""
@@ -73,10 +63,22 @@ class Batches(Dataset[Batch | CilError]):
             rng = np.random.default_rng(self.session.entropy(number, 1 + place))
             pairs.append(self.augment(image, mask, step.manifest.settings.size, rng))
         images, masks = zip(*pairs, strict=True)
-        return torch.from_numpy(np.stack(images)), torch.from_numpy(np.stack(masks).astype(np.int32))
+        labels = np.stack(masks).astype(np.int32)
+        labels[labels == RULED_OUT] = 0  # here, 0 already means none of the step's classes
+        return torch.from_numpy(np.stack(images)), torch.from_numpy(labels)
+
+    def _epoch(self, number: int) -> Iterator[Order]:
+        group = self.session.group
+        # An image's place seeds its augmentation. Batches are spaced so that no two share a place, however padded.
+        places_a_batch = 2 * (self.batch + group.size)
+        for batch_number, indices in enumerate(self._shuffled(number)[: self.per_epoch]):
+            padded_size = self._share(len(indices)) * group.size
+            padded = np.resize(indices, padded_size).tolist()  # repeats images until all processes have as many
+            placed = list(enumerate(padded, start=batch_number * places_a_batch))
+            yield number, placed[group.rank :: group.size]
 
     def _share(self, images: int) -> int:
-        return max(2, -(-images // self.session.world.size))  # BatchNorm needs two
+        return max(2, -(-images // self.session.group.size))  # BatchNorm needs two
 
     def _shuffled(self, number: int) -> list[list[int]]:
         count = len(self.session.step.data.samples)
@@ -84,10 +86,10 @@ class Batches(Dataset[Batch | CilError]):
         return [indices[start : start + self.batch] for start in range(0, count, self.batch)]
 
     def _survey(self, number: int, limit: int | None, description: str) -> Iterator[Batch]:
-        world, progress = self.session.world, self.session.step.progress
+        group, progress = self.session.group, self.session.step.progress
         batches = self._shuffled(number)[:limit]
         orders = [(number, list(enumerate(indices, place * self.batch))) for place, indices in enumerate(batches)]
-        mine = orders[world.rank :: world.size]
+        mine = orders[group.rank :: group.size]
         task = progress.add_task(description, total=len(mine))
         for batch in self._load(iter(mine)):
             yield batch
@@ -95,7 +97,7 @@ class Batches(Dataset[Batch | CilError]):
         progress.remove_task(task)
 
     def _load(self, orders: Iterator[Order]) -> Iterator[Batch]:
-        where, workers = self.session.world.where, self._worker_count()
+        where, workers = self.session.group.where, self._worker_count()
         loader = DataLoader(
             self,
             batch_size=None,
@@ -116,4 +118,4 @@ class Batches(Dataset[Batch | CilError]):
         if self.workers >= 0:
             return self.workers
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return min(MOST_WORKERS, cores) if self.session.world.where.type == "cuda" else 0
+        return min(MOST_WORKERS, cores) if self.session.group.where.type == "cuda" else 0

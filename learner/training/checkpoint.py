@@ -28,7 +28,7 @@ class Checkpoint:
 
     def save(self, epochs_done: int) -> None:
         path = self.session.step.checkpoint
-        if path is None or self.session.world.rank:
+        if path is None or self.session.group.rank:
             return
         tensors = {f"weights/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for index, state in self.optimiser.state_dict()["state"].items():
@@ -45,8 +45,8 @@ class Checkpoint:
 
     def restore(self) -> int:
         """The number of epochs already done."""
-        path, notes, world = self.session.step.checkpoint, self.session.notes, self.session.world
-        data = world.first_bytes(path.read_bytes() if path and world.rank == 0 and path.is_file() else b"")
+        path, notes, group = self.session.step.checkpoint, self.session.notes, self.session.group
+        data = group.first_bytes(path.read_bytes() if path and group.rank == 0 and path.is_file() else b"")
         if not data:
             return 0
         try:

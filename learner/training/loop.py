@@ -1,7 +1,7 @@
 """The training loop that STAR and PRAKA share."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 import torch
@@ -33,22 +33,22 @@ def train(
 ) -> None:
     """`rate` scales the optimiser's rates at an iteration, counted from 0. The network ends in evaluation mode."""
     session = batches.session
-    step, world, per_epoch = session.step, session.world, batches.per_epoch
-    scaler = torch.amp.GradScaler(world.where.type, enabled=step.device.dtype == torch.float16)
+    step, group, per_epoch = session.step, session.group, batches.per_epoch
+    scaler = torch.amp.GradScaler(group.where.type, enabled=session.device.dtype == torch.float16)
     checkpoint = Checkpoint(session, network, optimiser, scaler)
-    rates = [group["lr"] for group in optimiser.param_groups]
+    rates = [part["lr"] for part in optimiser.param_groups]
     epochs = range(checkpoint.restore(), session.epochs)
     _hasten_batch_norm(network, session.epochs * per_epoch)
     objective: nn.Module = _Objective(network, losses)
-    if world.size > 1:
+    if group.size > 1:
         objective = DistributedDataParallel(objective)
     task = step.progress.add_task("Training", total=session.epochs * per_epoch, completed=epochs.start * per_epoch)
     stream, shown = batches.training(epochs), 0.0
     for epoch in epochs:
-        session.reseed(1 + epoch, world.rank)  # so that a resumed step needs no stored generator
+        session.reseed(1 + epoch, group.rank)  # so that a resumed step needs no stored generator
         for iteration, (images, labels) in enumerate(islice(stream, per_epoch), epoch * per_epoch):
-            for group, peak in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = peak * rate(iteration)
+            for part, peak in zip(optimiser.param_groups, rates, strict=True):
+                part["lr"] = peak * rate(iteration)
             terms = objective(images, labels)
             scaler.scale(torch.stack(list(terms.values())).sum()).backward()
             scaler.step(optimiser)
@@ -59,18 +59,23 @@ def train(
                 text = "  ".join(f"{name} {term.item():.3f}" for name, term in terms.items())
                 step.progress.update(task, description=f"Epoch {epoch + 1}/{session.epochs}  {text}")
                 shown = time.monotonic()
-        if not torch.stack([weight.sum() for weight in network.parameters()]).isfinite().all():
-            raise CilError(
-                f"Training diverged in epoch {epoch + 1}. The model is unchanged. "
-                f"Lower the learning rate, as with --set lr={max(rates) / 10:g}."
-            )
+        refuse_divergence(network.parameters(), epoch + 1, max(rates))
         checkpoint.save(epoch + 1)
-    world.copy_first(network.buffers())  # each process has gathered its own BatchNorm statistics
+    group.copy_first(network.buffers())  # unless BatchNorm is synchronised, each process has its own statistics
     network.eval()
+
+
+def refuse_divergence(tensors: Iterable[Tensor], epoch: int, rate: float) -> None:
+    """For weights, and for what is measured with them: finite weights can give features that overflow."""
+    if not torch.stack([tensor.sum() for tensor in tensors]).isfinite().all():
+        raise CilError(
+            f"Training diverged in epoch {epoch}. The model is unchanged. "
+            f"Lower the learning rate, as with --set lr={rate / 10:g}."
+        )
 
 
 def _hasten_batch_norm(network: nn.Module, iterations: int) -> None:
     """At the published momenta, a short run would end with mostly the statistics that it started with."""
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
             module.momentum = max(module.momentum or 0, 1 - STALE_STATISTICS ** (1 / iterations))

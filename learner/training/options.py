@@ -1,7 +1,7 @@
 """Presets, and the `--set NAME=VALUE` options that change them for one step."""
 
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, inspect
@@ -13,6 +13,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 BatchSize = Annotated[int, Meta(ge=2, le=65536)]
 Workers = Annotated[int, Meta(ge=-1, le=256)]
+Precision = Literal["auto", "fp32", "fp16", "bf16"]
 Options = TypeVar("Options", bound=Struct)
 _SWITCH = {"on": "true", "off": "false"}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import safetensors.numpy
@@ -46,8 +47,14 @@ def place(network: nn.Module, where: torch.device) -> None:
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
     """UINT8 [N, H, W, 3] to FLOAT [N, 3, H, W], channels last in memory."""
-    shift, scale = (255 * torch.tensor(values, device=images.device) for values in (mean, std))
+    shift, scale = _in_grey_levels(tuple(mean), images.device), _in_grey_levels(tuple(std), images.device)
     return ((images - shift) / scale).permute(0, 3, 1, 2)
+
+
+@cache
+def _in_grey_levels(shares: tuple[float, ...], where: torch.device) -> Tensor:
+    """Made once, because a copy from the host waits for all the work that is queued on a GPU."""
+    return 255 * torch.tensor(shares, device=where)
 
 
 def reference(

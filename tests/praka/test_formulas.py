@@ -12,7 +12,7 @@ from cil.learner.praka.network import Classifier
 from cil.learner.praka.objective import Objective, Past, classification_loss, rotate
 from cil.learner.praka.options import Options, rate_factor
 from cil.learner.praka.prototypes import Prototypes, measure, mixing_weights, synthesise
-from cil.learner.training.world import World
+from cil.learner.training.process_group import ProcessGroup
 
 CPU = torch.device("cpu")
 WIDTH = 16
@@ -112,6 +112,13 @@ def test_mixing_weights_are_rescaled_and_not_clipped():
     assert (weights <= 0.48).mean() == approx(beta_below(0.48) + beta_below(0.8) - beta_below(0.6), abs=0.005)
 
 
+@pytest.mark.parametrize("threshold", [0, 0.3, 1])
+def test_reminiscence_goes_as_far_as_the_threshold(threshold):
+    torch.manual_seed(0)
+    synthetic, _ = synthesise(Prototypes(torch.zeros(1, 1), 0), torch.ones(1, 1), 10_000, Options(threshold=threshold))
+    assert synthetic.abs().max().item() == approx(threshold, abs=1e-3)
+
+
 @pytest.mark.parametrize(("extrapolation", "away"), [(True, 0.5), (False, 0)])
 def test_reminiscence_moves_along_the_line_to_any_current_view(extrapolation, away):
     torch.manual_seed(0)
@@ -138,7 +145,7 @@ def test_gaussian_noise_and_over_sampling():
 def test_means_and_the_radius_from_unbiased_covariances():
     features, labels = np.random.default_rng(0).normal(size=(8, 3)), np.array([0, 1, 0, 1, 1, 0, 1, 2])
     batches = [(torch.tensor(features[part]), torch.tensor(labels[part])) for part in (slice(5), slice(5, 8))]
-    found = measure(batches, 3, 3, World(CPU))
+    found = measure(batches, 3, 3, ProcessGroup(CPU))
     assert found.centres.numpy() == approx(np.array([features[labels == c].mean(0) for c in range(3)]))
     # The class of one image has no covariance.
     assert found.radius**2 == approx(np.mean([np.trace(np.cov(features[labels == c].T)) / 3 for c in range(2)]))

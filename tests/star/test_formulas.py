@@ -12,12 +12,12 @@ from cil.learner.dataset import IGNORE
 from cil.learner.device import Device
 from cil.learner.star import losses
 from cil.learner.star.counts import Plan, plan_step, pseudo_labels
-from cil.learner.star.method import make_optimiser
+from cil.learner.star.method import make_optimiser, synchronise_batch_norm
 from cil.learner.star.network import DeepLabV3, decide
 from cil.learner.star.objective import Objective, Past
 from cil.learner.star.options import EPOCHS, PRESETS, Options, rate_factor
 from cil.learner.star.statistics import Statistics, at_cells, draw, measure
-from cil.learner.training.world import World
+from cil.learner.training.process_group import ProcessGroup
 
 CPU = torch.device("cpu")
 
@@ -58,6 +58,12 @@ def test_discriminative_loss_is_the_reciprocal_distance_and_one_for_an_absent_cl
     assert loss.item() == approx((1 / math.dist((0.6 / length, 1.8 / length), (0, 1)) + 1) / 2)
 
 
+def test_the_mean_distance_loss_takes_every_old_prototype():
+    targets = losses.class_masks(torch.tensor([[[1]]]), 1)
+    loss = losses.discriminative_loss(row((3, 4)), targets, torch.eye(2), nearest=False)
+    assert loss.item() == approx(1 / mean(math.dist((0.6, 0.8), old) for old in ((1, 0), (0, 1))))
+
+
 def test_empty_terms_are_zero_and_every_gradient_is_finite():
     features = row((1, 0), (0, 0)).requires_grad_()
     nothing_old = losses.feature_maintaining_loss(features, features + 1, torch.zeros(1, 1, 2).bool())
@@ -84,7 +90,7 @@ def test_statistics_over_two_batches():
         (row(*cells[:2], (1, 1)), torch.tensor([[[1, 1, 0]]])),
         (row(cells[2], (5, 5), (0, 7)), torch.tensor([[[1, IGNORE, 2]]])),
     ]
-    found = measure(batches, 3, 2, World(CPU))
+    found = measure(batches, 3, 2, ProcessGroup(CPU))
     units = [(0.6, 0.8), (0, 1), (1, 0)]
     centre = [total / math.hypot(1.6, 1.8) for total in (1.6, 1.8)]
     assert found.centre[1].tolist() == approx(centre)
@@ -112,7 +118,8 @@ def test_replay_is_a_product_of_two_gaussians_with_a_length_for_each_channel():
     [
         ({}, [8, 0], 950 / 400 - 0.5, [105, 30], 950 + 200),
         ({"setting": "disjoint"}, [10, 3], 1000 / 400, [125, 80], 1000 + 400),
-        ({"adjustment": False}, [10, 3], 1.875, [105, 30], 1150),
+        ({"adjustment": False}, [10, 3], 1000 / 400, [105, 30], 1000 + 400),  # the supplement's equation 3 alone
+        ({"adjustment": False, "setting": "disjoint"}, [10, 3], 1000 / 400, [105, 30], 1000 + 400),
         ({"proportional": False}, [4, 4], 1.875, [105, 30], 1150),
         ({"replay": False}, [0, 0], 1.875, [105, 30], 1150),
         ({"repetition": False}, [8, 0], 0, [105, 30], 1150),
@@ -138,19 +145,64 @@ class Fixed:
         self.logits = lambda x: (x.movedim(1, -1) @ torch.tensor(heads).T).movedim(-1, 1)
 
 
-def test_the_whole_objective_of_a_later_step():
+def later_step_terms(**changes):
     # Four cells of one pixel each: the new class, an old object, and two of clean background.
     student = Fixed(row((0, 2), (3, 1), (0, 1), (0.2, 0.5)), [[1.0, 0], [-0.5, 1]])
     teacher = Fixed(row((0, 0), (2, 0), (0, 1), (0.4, 0)), [[1.0, 0]])
     plan = Plan(replays=torch.tensor([6]), repetition=1.5, counts=torch.ones(1), background=0)
     past = Past(teacher, one_class([1.0, 0], [0.0, 0], 2.0, 0.0), torch.tensor([1]), plan)
-    objective = Objective(student, 1, past, Options(), Device(CPU, torch.float32))
+    objective = Objective(student, 1, past, Options(**changes), Device(CPU, torch.float32))
     terms = objective(torch.zeros(1, 1, 4, 3), torch.tensor([[[1, 0, 0, 0]]]))
+    return {name: term.item() for name, term in terms.items()}
+
+
+def test_the_whole_objective_of_a_later_step():
     real = (4 * softplus(-2) + softplus(-0.5) + softplus(1) + softplus(0.4)) / 4
     a, g = 6 / 4, 1.5 * 2 / 4
     mbce = (real + a * softplus(-1) + g * (softplus(1) + softplus(0.4)) / 2) / (1 + a + g)
     expected = {"mbce": mbce, "ocfm": 5 * (1 + 1) / 2, "sad": 0.05 / math.sqrt(2)}
-    assert {name: term.item() for name, term in terms.items()} == approx(expected)
+    assert later_step_terms() == approx(expected)
+
+
+def test_distillation_on_the_whole_image_holds_every_cell_alike():
+    squared_distances = [2**2, 1 + 1, 0, 0.2**2 + 0.5**2]
+    assert later_step_terms(ocfm_region="image")["ocfm"] == approx(5 * mean(squared_distances) / 2)
+
+
+def test_without_mbce_replay_and_clean_background_are_softmax_targets():
+    def cross_entropy(logits, target):
+        return math.log(1 + sum(map(math.exp, logits))) - (0, *logits)[target]
+
+    clean = [cross_entropy((0, 1), 0), cross_entropy((0.2, 0.4), 0)]
+    real = mean([cross_entropy((0, 2), 2), cross_entropy((3, -0.5), 0), *clean])
+    a, g = 6 / 4, 1.5 * 2 / 4
+    expected = (real + a * cross_entropy((2, -1), 1) + g * mean(clean)) / (1 + a + g)
+    assert later_step_terms(mbce=False)["softmax"] == approx(expected)
+
+
+def test_a_batch_after_the_first_reads_no_value_and_copies_nothing_from_the_host(monkeypatch):
+    """On a GPU either would wait for the queue. Tensors on the meta device have no values to read."""
+    with torch.device("meta"):
+        teacher, student = DeepLabV3("resnet18-micro", 1).eval(), DeepLabV3("resnet18-micro", 2).eval()
+        statistics = one_class([1.0] * 8, [0.0] * 8, 2.0, 0.0)
+        images, masks = torch.empty(2, 32, 32, 3, dtype=torch.uint8), torch.empty(2, 32, 32, dtype=torch.long)
+    past = Past(teacher, statistics, torch.tensor([1]), Plan(torch.tensor([6]), 1.5, torch.ones(1), 0))
+    objective = Objective(student, 1, past, Options(), Device(CPU, torch.float32))
+    objective(images, masks)
+    monkeypatch.delattr(torch, "tensor")
+    assert objective(images, masks).keys() == {"mbce", "ocfm", "sad"}
+
+
+@pytest.mark.parametrize(
+    ("where", "processes", "synchronised"), [("cuda", 2, True), ("cuda", 1, False), ("cpu", 2, False)]
+)
+def test_batch_norm_is_synchronised_among_gpus_and_stored_alike(where, processes, synchronised):
+    network = DeepLabV3("resnet18-micro", 1)
+    names = list(network.state_dict())
+    synchronise_batch_norm(network, ProcessGroup(torch.device(where), 0, processes))
+    kinds = {type(module) for module in network.modules() if hasattr(module, "running_mean")}
+    assert kinds == {torch.nn.SyncBatchNorm if synchronised else torch.nn.BatchNorm2d}
+    assert list(network.state_dict()) == names and network.backbone.bn1.momentum == 0.01
 
 
 @pytest.mark.parametrize(

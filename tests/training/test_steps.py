@@ -7,8 +7,10 @@ from training.tiny import FLAGS, learn, step_folder, tensors, weights
 
 from cil import CilError, Learner, Predictor
 from cil.export.formats import export_step
+from cil.learner.device import Device
 from cil.learner.training import loop
 from cil.learner.training.checkpoint import Checkpoint
+from cil.learner.training.session import with_precision
 from cil.runtime.folder import CHECKPOINT_NAME, STORE_NAME
 from cil.runtime.images import read_image
 from cil.tools.audit.run import audit_path
@@ -50,10 +52,13 @@ def test_a_short_run_does_not_keep_the_initial_batch_norm_statistics(tmp_path):
 
 
 SWITCHES = {
-    "star": ["mbce=off", "statistics=off", "replay=off", "repetition=off", "ocfm=off", "sad=off", "setting=disjoint"],
+    "star": [
+        *("mbce=off", "statistics=off", "replay=off", "repetition=off", "ocfm=off", "sad=off", "setting=disjoint"),
+        *("ocfm_region=image", "sad_distance=mean"),
+    ],
     "praka": [
         *("rotation=off", "replay=gaussian", "replay=oversample", "replay=off", "extrapolation=off"),
-        *("aggregation=off", "logit_distillation=off", "feature_distillation=off"),
+        *("aggregation=off", "logit_distillation=off", "feature_distillation=off", "threshold=0.3"),
     ],
 }
 
@@ -116,6 +121,27 @@ def test_mixed_precision(start, method, monkeypatch):
     assert 0 < np.abs(tensors(mixed)["rows/centre"] - tensors(plain)["rows/centre"]).mean() < 0.1
 
 
+@each_method
+def test_the_precision_option_overrules_the_device(start, method, monkeypatch):
+    computed = set()
+
+    def watch(module, inputs, output):
+        if isinstance(module, torch.nn.Conv2d) and torch.is_grad_enabled():
+            computed.add(output.dtype)
+
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    for precision, dtype in (("fp32", torch.float32), ("fp16", torch.float16)):
+        with torch.nn.modules.module.register_module_forward_hook(watch):
+            report = learn(*start(method, precision), method, options={"precision": precision})
+        assert computed == {dtype} and report.device == f"cpu ({precision})"
+        computed.clear()
+
+
+def test_bf16_is_refused_on_a_gpu_without_it():
+    with pytest.raises(CilError, match="has no bf16"):
+        with_precision(Device(torch.device("cuda", 0), torch.float16), "bf16")
+
+
 def test_running_out_of_gpu_memory_names_the_flag(start, monkeypatch):
     def exhaust(*arguments):
         raise torch.cuda.OutOfMemoryError
@@ -143,6 +169,17 @@ def test_a_refused_step_leaves_the_model(start, method, flags, message):
     with pytest.raises(CilError, match=message):
         learn(model, folder, method, **flags)
     assert (model / STORE_NAME).read_bytes() == before
+
+
+@each_method
+def test_finite_weights_whose_features_overflow_are_divergence(start, method, monkeypatch):
+    def inflate(network, *arguments):
+        for weight in network.eval().backbone.parameters():
+            weight.data *= 1e10
+
+    monkeypatch.setattr(f"cil.learner.{method}.method.train", inflate)
+    with pytest.raises(CilError, match=r"diverged.*--set lr="):
+        learn(*start(method), method)
 
 
 @each_method

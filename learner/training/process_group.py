@@ -10,7 +10,7 @@ from torch import Tensor, distributed
 
 
 @dataclass(frozen=True)
-class World:
+class ProcessGroup:
     where: torch.device
     rank: int = 0
     size: int = 1
@@ -41,17 +41,20 @@ class World:
         return tensor.cpu().numpy().tobytes()
 
 
-def join_world(where: torch.device) -> World:
+World = ProcessGroup  # its name in release 0.1
+
+
+def join_group(where: torch.device) -> ProcessGroup:
     if not distributed.is_available():
-        return World(where)
+        return ProcessGroup(where)
     if not distributed.is_initialized():
         if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
-            return World(where)
+            return ProcessGroup(where)
         if where.type == "cuda":
             torch.cuda.set_device(where)
         distributed.init_process_group("nccl" if where.type == "cuda" else "gloo")
         atexit.register(_leave)  # the group serves every later step of this process
-    return World(where, distributed.get_rank(), distributed.get_world_size())
+    return ProcessGroup(where, distributed.get_rank(), distributed.get_world_size())
 
 
 def _leave() -> None:
