@@ -1,7 +1,9 @@
 import numpy as np
+from PIL import Image
 
 from cil.learner.dataset import IGNORE, Dataset, Sample
-from cil.tools.bench.source import Source
+from cil.tools.bench.splits import Splits
+from cil.tools.scenes import draw_scene
 
 
 def scenes(rows, name="folder", **details):
@@ -15,4 +17,19 @@ def scenes(rows, name="folder", **details):
     samples = tuple(map(sample, rows))
     classes = max(label for item in samples for label in item.labels)
     names = ("background", *(f"class {label}" for label in range(1, classes + 1)))
-    return Source(name, Dataset("scenes", "masks", "segmentation", names, samples, (), 0, ""), samples, **details)
+    return Splits(name, Dataset("scenes", "masks", "segmentation", names, samples, (), 0, ""), samples, **details)
+
+
+def write_scenes(root, groups, count):
+    """`count` training and test scenes of each group of classes."""
+    names, rng = list(dict.fromkeys(name for group in groups for name in group)), np.random.default_rng(0)
+    for split in (root / "train", root / "test"):
+        for part in ("images", "masks"):
+            (split / part).mkdir(parents=True)
+        (split / "classes.txt").write_text("\n".join(["background", *names]))
+        for number, group in enumerate(groups * count):
+            image, mask = draw_scene(group, (64, 48), rng)
+            values = np.array([0, *(1 + names.index(name) for name in group)], np.uint8)
+            Image.fromarray(image).save(split / "images" / f"{number}.png")
+            Image.fromarray(values[mask]).save(split / "masks" / f"{number}.png")
+    return root

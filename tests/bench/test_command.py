@@ -3,13 +3,16 @@ import json
 import tempfile
 
 import pytest
+from bench.sources import write_scenes
 from PIL import Image
 from pytest import approx
 from support import folder_bytes
 from typer.testing import CliRunner
 
 from cil import CilError
-from cil.tools.bench import memory, run
+from cil.learner.training.checkpoint import Checkpoint
+from cil.tools.bench import run, stored_images
+from cil.tools.bench.figures import Figures
 from cil.tools.cli import app
 from cil.tools.scenes import write_classification, write_segmentation
 
@@ -61,6 +64,59 @@ def test_table_json_and_plot_over_seeds_and_orders(objects, tmp_path):
     assert each["forgetting"] == approx(first["old"] - second["old"])
     assert each["store_bytes"] > 3 * 16 * 4 and each["image_bytes"] == 0
     assert Image.open(io.BytesIO((out / "bench.png").read_bytes())).format == "PNG"
+    assert {Image.open(out / f"praka-{kind}.png").format for kind in ("weight-norms", "drift")} == {"PNG"}
+
+
+def without_times(report):
+    """Or notes, which say whether it resumed."""
+    runs = (each for result in report["results"] for each in result["runs"])
+    return [{name: value for name, value in each.items() if name not in ("seconds", "notes")} for each in runs]
+
+
+def interrupt(monkeypatch, *arguments, after_epochs):
+    save, saved = Checkpoint.save, []
+
+    def save_and_stop(checkpoint, epochs_done):
+        save(checkpoint, epochs_done)
+        saved.append(epochs_done)
+        if len(saved) == after_epochs:
+            raise InterruptedError
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        bench(*arguments)
+
+
+def test_an_interrupted_benchmark_resumes_to_the_same_scores_and_figures(tmp_path, monkeypatch, lessons):
+    data = write_scenes(tmp_path / "data", [["ball"], ["ball", "crate"], ["crate", "cone"]], 2)
+    command = [data, "--method", "star,star-m", *SMALL, "--size", "64x48", "--epochs", 2, "--protocol", "1-1"]
+    command += ["--set", "lr=0.001", "--no-baselines", "--json", "--out"]
+    whole = json.loads(bench(*command, tmp_path / "whole"))
+    # STAR is finished, and STAR-M is half way through its last step.
+    interrupt(monkeypatch, *command, tmp_path / "resumed", after_epochs=3 * 2 + 2 + 1)
+    lessons.clear()
+    resumed = json.loads(bench(*command, tmp_path / "resumed"))
+    assert len(lessons) == 1 and "Resumed after epoch 1 of 2." in resumed["notes"]
+    assert without_times(resumed) == without_times(whole)
+    files, expected = (folder_bytes(tmp_path / name) for name in ("resumed", "whole"))
+    assert sorted(map(str, files)) == ["bench.json", "bench.png", "star-m-steps.png", "star-steps.png"]
+    assert all(files[path] == expected[path] for path in files if path.suffix == ".png")
+
+
+@pytest.mark.parametrize(
+    ("change", "steps"), [("none", 1), ("damage", 2), ("flag", 2), ("training image", 2), ("test image", 2)]
+)
+def test_only_a_whole_journal_of_the_same_work_is_resumed(objects, tmp_path, monkeypatch, lessons, change, steps):
+    monkeypatch.setattr(Figures, "finish", lambda *arguments: None)
+    command = [objects, *PRAKA, "--epochs", 1, "--protocol", "2-1", "--no-baselines", "--out", tmp_path / "out"]
+    interrupt(monkeypatch, *command, after_epochs=2)
+    if change == "damage":
+        (entry := tmp_path / "out/bench-journal/first-step").write_bytes(entry.read_bytes()[:-1])
+    if change.endswith("image"):
+        next(objects.glob("test/ball/*" if change == "test image" else "train/ball/*")).unlink()
+    lessons.clear()
+    bench(*command, *(["--set", "threshold=0.5"] if change == "flag" else []))
+    assert len(lessons) == steps
 
 
 def test_praka_remembers_what_fine_tuning_forgets(objects, lessons):
@@ -98,7 +154,7 @@ def test_star_m_trains_on_stored_images_and_writes_nothing(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("CIL_MODEL", str(tmp_path / "model"))
-    monkeypatch.setattr(memory, "STORED_IMAGES", 3)
+    monkeypatch.setattr(stored_images, "STORED_IMAGES", 3)
     before = folder_bytes(tmp_path)
     flags = ["--size", "64x48", "--epochs", 1, "--protocol", "1-1", "--disjoint", "--no-baselines", "--json"]
     report = json.loads(bench("data", "--method", "star,star-m", *SMALL, *flags))
@@ -116,6 +172,8 @@ def test_star_m_trains_on_stored_images_and_writes_nothing(tmp_path, monkeypatch
         (["--method", "praka,star"], "segmentation only"),
         (["--method", "praka", "--disjoint"], "--disjoint is for segmentation"),
         (["--seeds", "0"], "--seeds 0 is out of range"),
+        (["--shots", "0"], "--shots 0 is out of range"),
+        (["--class-order", "ball,dog"], "names 'dog'"),
         (["--out", "objects/results"], "takes no outputs"),
     ],
 )

@@ -12,9 +12,9 @@ from cil.learner.dataset import IGNORE
 from cil.learner.method import Request, load_method
 from cil.runtime.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
-from cil.tools.bench.contenders import Recipe, line_up
+from cil.tools.bench.contenders import StepFlags, line_up
 from cil.tools.bench.metrics import Stage, confusion_of, forgetting, stage_of
-from cil.tools.bench.protocol import Course, Protocol
+from cil.tools.bench.protocol import ClassSchedule, Protocol
 from cil.tools.bench.published import published_for
 from cil.tools.bench.report import Report, Result, spread_of
 
@@ -57,12 +57,12 @@ def test_spread_is_the_sample_standard_deviation():
 
 def published(method="star", *, protocol=(15, 1), order=None, images=10_582, name="voc", **flags):
     """For each contender, on a stand-in with the counts of VOC."""
-    source = scenes([list(range(21))], name=name, preset="voc")
-    source = replace(source, train=replace(source.train, samples=source.test * images), test=source.test * 1_449)
-    course = Course(source, Protocol(*protocol), order)
+    splits = scenes([list(range(21))], name=name, preset="voc")
+    splits = replace(splits, train=replace(splits.train, samples=splits.test * images), test=splits.test * 1_449)
+    schedule = ClassSchedule(splits, Protocol(*protocol), order)
     return [
-        published_for(contender, load_method("star").configure(contender.first.request, source.train), course)
-        for contender in line_up([method], Recipe("", **flags), source, course.protocol, baselines=True)
+        published_for(contender, load_method("star").configure(contender.first.request, splits.train), schedule)
+        for contender in line_up([method], StepFlags("", **flags), splits, schedule.protocol, baselines=True)
     ]
 
 
@@ -70,12 +70,15 @@ def test_a_published_figure_stands_beside_the_method_and_not_its_baselines():
     assert published() == [{"old": 79.5, "new": 50.6, "all": 72.6}, None, None]
     assert published(protocol=(15, 1, True))[0]["all"] == 70.6
     assert published("star-m", options={"workers": "4"})[0] == {"all": 73.8}
+    disjoint = published("star-m", protocol=(15, 1, True), options={"precision": "fp16"})
+    assert disjoint[0] == {"old": 77.8, "new": 49.0, "all": 71.0}
 
 
 @pytest.mark.parametrize(
     "change",
     [
         *({"protocol": (15, 2)}, {"protocol": (10, 1, True)}, {"order": 1}, {"images": 1_464}, {"name": "folder"}),
+        {"protocol": (15, 1, False, 5)},
         *({"epochs": 5}, {"options": {"sad": "off"}}, {"request": Request(backbone="resnet50")}),
         *({"request": Request(size_wh=(512, 256))}, {"request": Request(preset="ade20k")}),
     ],

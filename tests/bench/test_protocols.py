@@ -1,12 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from bench.sources import scenes
 
 from cil import CilError
-from cil.learner.dataset import IGNORE
-from cil.tools.bench.memory import choose_images
-from cil.tools.bench.protocol import Course, Protocol, choose_protocol, parse_protocol
-from cil.tools.bench.source import split_source
+from cil.learner.dataset import IGNORE, LabelledObject
+from cil.tools.bench.protocol import ClassSchedule, Protocol, choose_protocol, parse_protocol
+from cil.tools.bench.splits import hold_out, order_classes, relabel, split_dataset
+from cil.tools.bench.stored_images import choose_images
 
 ROWS = [[0, 1, 1], [1, 2, IGNORE], [1, 3, 0], [2, 3, 3], [0, 0, 0], [3, 3, 0]]
 
@@ -28,48 +30,83 @@ def one_of_each(classes):
     ],
 )
 def test_each_class_comes_once_and_in_order(classes, protocol, steps):
-    course = Course(one_of_each(classes), parse_protocol(protocol), None)
-    taught = [course.labels(step) for step in range(len(course.ends))]
+    schedule = ClassSchedule(one_of_each(classes), parse_protocol(protocol), None)
+    taught = [schedule.labels(step) for step in range(len(schedule.ends))]
     assert len(taught) == steps and f"{len(taught[0])}-{len(taught[1])}" == protocol
     assert sum(taught, ()) == tuple(range(1, classes + 1))
 
 
 def test_the_literatures_shuffle():
-    order = Course(one_of_each(100), Protocol(50, 10), 1993).order
+    order = ClassSchedule(one_of_each(100), Protocol(50, 10), 1993).order
     assert [label - 1 for label in order[:10]] == [68, 56, 78, 8, 23, 84, 90, 65, 74, 76]
 
 
 def test_overlapped_takes_every_image_of_a_current_class_and_hides_the_others():
-    step = Course(scenes(ROWS), Protocol(1, 1), None).training(1)
+    step = ClassSchedule(scenes(ROWS), Protocol(1, 1), None).training(1)
     assert masks(step.samples) == [[0, 1, IGNORE], [1, 0, 0]]
     assert (step.names, step.pixel_counts) == (("background", "class 2"), (3, 2))
 
 
 def test_disjoint_also_drops_images_of_later_classes():
-    course = Course(scenes(ROWS), Protocol(1, 1, disjoint=True), None)
-    assert [course.images(step) for step in range(3)] == [[0], [1], [2, 3, 5]]
+    schedule = ClassSchedule(scenes(ROWS), Protocol(1, 1, disjoint=True), None)
+    assert [schedule.images(step) for step in range(3)] == [[0], [1], [2, 3, 5]]
 
 
 def test_joint_training_has_every_label_in_the_order_of_the_course():
-    course = Course(scenes(ROWS), Protocol(1, 1), 0)
-    assert course.order == (3, 2, 1)
-    assert masks(course.joint().samples) == [[0, 3, 3], [3, 2, IGNORE], [3, 1, 0], [2, 1, 1], [1, 1, 0]]
+    schedule = ClassSchedule(scenes(ROWS), Protocol(1, 1), 0)
+    assert schedule.order == (3, 2, 1)
+    assert masks(schedule.joint().samples) == [[0, 3, 3], [3, 2, IGNORE], [3, 1, 0], [2, 1, 1], [1, 1, 0]]
 
 
 @pytest.mark.parametrize(("name", "unseen"), [("voc", 0), ("ade20k", IGNORE)])
 def test_published_sets_score_the_images_that_show_a_seen_class(name, unseen):
-    course = Course(scenes(ROWS, name=name, unseen=unseen), Protocol(1, 1), None)
-    assert masks(course.test(1)) == [[0, 1, 1], [1, unseen, IGNORE], [1, unseen, 0]]
+    schedule = ClassSchedule(scenes(ROWS, name=name, unseen=unseen), Protocol(1, 1), None)
+    assert masks(schedule.test(1)) == [[0, 1, 1], [1, unseen, IGNORE], [1, unseen, 0]]
 
 
 def test_a_folder_scores_every_image():
-    assert len(Course(scenes(ROWS), Protocol(1, 1), None).test(1)) == len(ROWS)
+    assert len(ClassSchedule(scenes(ROWS), Protocol(1, 1), None).test(1)) == len(ROWS)
 
 
 def test_without_a_test_split_a_fifth_of_each_class_is_held_out():
-    source = split_source(scenes([[1], [2]] * 10).train)
-    assert sorted(sample.labels for sample in source.test) == [(1,), (1,), (2,), (2,)]
-    assert len(source.train.samples) == 16 and set(source.test).isdisjoint(source.train.samples)
+    splits = split_dataset(scenes([[1], [2]] * 10).train)
+    assert sorted(sample.labels for sample in splits.test) == [(1,), (1,), (2,), (2,)]
+    assert len(splits.train.samples) == 16 and set(splits.test).isdisjoint(splits.train.samples)
+
+
+def test_validating_scores_training_images_alone():
+    splits = replace(scenes([[1], [2]] * 10), test=scenes([[1]]).test)
+    held = hold_out(splits, "is validated")
+    assert {*held.test, *held.train.samples} == set(splits.train.samples) and len(held.test) == 4
+
+
+def test_a_folders_images_of_no_class_go_with_the_first_step():
+    data = scenes(ROWS).train
+    schedule = ClassSchedule(split_dataset(replace(data, validation=data)), Protocol(1, 1), None)
+    assert [schedule.images(step) for step in range(3)] == [[0, 1, 2, 4], [1, 3], [2, 3, 5]]
+    assert len(schedule.joint().samples) == len(ROWS)
+
+
+def test_named_classes_come_first_and_shuffles_start_from_that_order():
+    splits = order_classes(one_of_each(4), ["Class 3", "class 1"])
+    assert ClassSchedule(splits, Protocol(1, 1), splits.order_seed).order == (3, 1, 2, 4)
+    np.random.RandomState(1).shuffle(shuffled := [3, 1, 2, 4])
+    assert ClassSchedule(splits, Protocol(1, 1), 1).order == tuple(shuffled)
+
+
+def test_shots_are_a_later_classs_first_images_by_name():
+    splits = scenes([[1], [1], [2], [2], [3], [3]])
+    samples = tuple(replace(sample, name=name) for sample, name in zip(splits.train.samples, "abdcef", strict=True))
+    schedule = ClassSchedule(
+        replace(splits, train=replace(splits.train, samples=samples)), Protocol(1, 2, shots=1), None
+    )
+    assert [schedule.images(step) for step in (0, 1)] == [[0, 1], [3, 4]]
+
+
+def test_a_step_keeps_the_objects_of_its_own_classes():
+    objects = tuple(LabelledObject(label, (label, 0, label + 1, 1)) for label in (1, 2))
+    sample = relabel(replace(scenes([[0, 1, 2]]).test[0], objects=objects, partly_marked=(1, 2)), {2: 1})
+    assert (sample.objects, sample.partly_marked) == ((LabelledObject(1, (2, 0, 3, 1)),), (1,))
 
 
 def test_a_folders_usual_protocol_is_half_and_then_five_steps():
@@ -82,8 +119,10 @@ def test_a_folders_usual_protocol_is_half_and_then_five_steps():
         (lambda: parse_protocol("15-0"), "not a protocol"),
         (lambda: choose_protocol(scenes(ROWS), Protocol(3, 1)), "Start with fewer"),
         (lambda: choose_protocol(one_of_each(1), None), "needs two steps"),
-        (lambda: Course(scenes([[1, 2]]), Protocol(1, 1, disjoint=True), None).check(), "leave out --disjoint"),
-        (lambda: split_source(one_of_each(4).train), "too few images"),
+        (lambda: ClassSchedule(scenes([[1, 2]]), Protocol(1, 1, disjoint=True), None).check(), "leave out --disjoint"),
+        (lambda: split_dataset(one_of_each(4).train), "too few images"),
+        (lambda: order_classes(one_of_each(2), ["cat"]), "names 'cat', and scenes has: class 1"),
+        (lambda: order_classes(one_of_each(2), ["class 1", "CLASS 1"]), "twice"),
     ],
 )
 def test_mistakes(mistake, message):

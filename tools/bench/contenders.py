@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from cil.learner.method import METHODS, Request
 from cil.runtime.errors import CilError
 from cil.tools.bench.protocol import Protocol
-from cil.tools.bench.source import Source
+from cil.tools.bench.splits import Splits
 
 STAR_M = "star-m"
 # Turned off after the first step, these leave ordinary cross-entropy on the step's own images.
@@ -18,20 +18,24 @@ AGAINST_FORGETTING = {
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All that decides a first step, so that contenders with equal recipes share one."""
+class StepFlags:
+    """All that decides a first step, so that contenders with equal flags share one."""
 
     method: str
     request: Request = field(default_factory=Request)
     epochs: int | None = None
     options: Mapping[str, str] = field(default_factory=dict)
+    budget: int | None = None
+
+
+Recipe = StepFlags  # its name in release 0.1
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
-    first: Recipe
-    later: Recipe | None  # None learns all classes in one step
+    first: StepFlags
+    later: StepFlags | None  # None learns all classes in one step
     stores_images: bool = False
     as_published: bool = False
 
@@ -56,19 +60,19 @@ def parse_methods(text: str) -> list[str]:
 
 
 def line_up(
-    names: Sequence[str], flags: Recipe, source: Source, protocol: Protocol, *, baselines: bool
+    names: Sequence[str], flags: StepFlags, splits: Splits, protocol: Protocol, *, baselines: bool
 ) -> list[Contender]:
     """`flags` go to star or praka. They go to mixture only when it runs alone, since no backbone suits both."""
     groups: dict[str, list[Contender]] = {}
     for name in sorted(names, key="mixture".__eq__):  # last, so that a wrong flag is refused before any training
         method = "star" if name == STAR_M else name
-        recipe = replace(flags, method=method) if method != "mixture" or len(names) == 1 else Recipe(method)
+        own = replace(flags, method=method) if method != "mixture" or len(names) == 1 else StepFlags(method)
         if method != "mixture":
             setting = {"setting": "disjoint"} if protocol.disjoint else {}
-            request = replace(recipe.request, preset=recipe.request.preset or source.preset)
-            recipe = replace(recipe, request=request, options={**setting, **recipe.options})
-        untouched = flags.epochs is None and flags.options.keys() <= {"workers"}
-        groups.setdefault(method, []).append(Contender(name, recipe, recipe, name == STAR_M, untouched))
+            request = replace(own.request, preset=own.request.preset or splits.preset)
+            own = replace(own, request=request, options={**setting, **own.options})
+        untouched = flags.epochs is None and flags.options.keys() <= {"workers", "precision"}
+        groups.setdefault(method, []).append(Contender(name, own, own, name == STAR_M, untouched))
     return [
         contender
         for group in groups.values()

@@ -22,7 +22,7 @@ from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.images import open_image, resize_image, resize_labels
 from cil.runtime.names import BACKGROUND, IGNORED
-from cil.tools.bench.source import Source, pixel_source, split_source
+from cil.tools.bench.splits import Splits, pixel_splits, split_dataset
 
 VOC_CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable", "dog"),
@@ -31,6 +31,8 @@ VOC_CLASSES = (
 ADE_CLASSES = 150
 SHUFFLE_SEED = 1993
 SCORED_SIDE = 512
+IMAGENET_SIDE, IMAGENET_CROP = 256, 224
+_VOC_MASKS, _AUGMENTED_MASKS = "SegmentationClass", "SegmentationClassAug"
 _VOID = 255
 _CIFAR_RECORD = 2 + 3 * 32 * 32  # the coarse label, the fine label, and three planes
 _SYNSET = re.compile(r"n\d{8}")
@@ -54,13 +56,16 @@ class _Root:
     def lines(self, path: str) -> list[str]:
         return self.file(path).lines()
 
+    def stems(self, folder: str) -> set[str]:
+        return {file.stem for path, file in self.files.items() if path.startswith(f"{folder}/")}
+
     def images(self, folder: str) -> list[File]:
         return [
             file for path, file in self.files.items() if path.startswith(folder) and file.suffix in (".jpg", ".jpeg")
         ]
 
 
-def open_source(path: Path, progress: Progress | None = None) -> Source:
+def open_splits(path: Path, progress: Progress | None = None) -> Splits:
     tree = Tree(path)
     for file in tree.files:
         if read := _LANDMARKS.get(file.name):
@@ -77,26 +82,36 @@ def open_source(path: Path, progress: Progress | None = None) -> Source:
     return _folder(path, progress)
 
 
-def _voc(root: _Root, progress: Progress | None) -> Source:
-    augmented = any(path.startswith("SegmentationClassAug/") for path in root.files)
-    masks = "SegmentationClassAug" if augmented else "SegmentationClass"
-    test = root.lines("ImageSets/Segmentation/val.txt")
-    if augmented:
-        train = sorted({file.stem for path, file in root.files.items() if path.startswith(f"{masks}/")} - set(test))
+def _voc(root: _Root, progress: Progress | None) -> Splits:
+    notes, test = [], root.lines("ImageSets/Segmentation/val.txt")
+    train_masks, test_masks = _AUGMENTED_MASKS, _VOC_MASKS
+    if augmented := root.stems(_AUGMENTED_MASKS):
+        train = _listed_for_training(root) or sorted(augmented - set(test))
     else:
-        train = root.lines("ImageSets/Segmentation/train.txt")
-    splits: dict[Split, list[str]] = {"train": train, "validation": test}
+        train, train_masks = root.lines("ImageSets/Segmentation/train.txt"), _VOC_MASKS
+        notes.append(f"{root.where} has no {_AUGMENTED_MASKS}, so it trains on far fewer images than is published.")
+    if augmented and not root.stems(_VOC_MASKS):
+        test_masks = _AUGMENTED_MASKS
+        notes.append(f"{root.where} has no {_VOC_MASKS}, so it is scored on other masks than the published results.")
+    parts: dict[Split, tuple[list[str], str]] = {"train": (train, train_masks), "validation": (test, test_masks)}
     pairs = [
         (root.file(f"JPEGImages/{stem}.jpg"), root.file(f"{masks}/{stem}.png"), split)
-        for split, stems in splits.items()
+        for split, (stems, masks) in parts.items()
         for stem in stems
     ]
-    source = _segmentation("voc", root, VOC_CLASSES, pairs, progress)
-    plain = f"{root.where} has no SegmentationClassAug, so it trains on far fewer images than the published protocols."
-    return replace(source, protocol="15-1", notes=source.notes if augmented else (*source.notes, plain))
+    splits = _segmentation("voc", root, VOC_CLASSES, pairs, progress)
+    name = "voc" if test_masks == _VOC_MASKS else "voc-aug-masks"  # which has no published figure
+    return replace(splits, name=name, protocol="15-1", notes=(*splits.notes, *notes))
 
 
-def _ade20k(root: _Root, progress: Progress | None) -> Source:
+def _listed_for_training(root: _Root) -> list[str]:
+    """Copies of train_aug.txt lie in several places, and a line is a stem, or an image's path and then its mask's."""
+    lists = sorted(path for path in root.files if path.rpartition("/")[2] in ("train_aug.txt", "trainaug.txt"))
+    lists.sort(key=lambda path: not path.startswith("ImageSets/Segmentation/"))
+    return list(dict.fromkeys(Path(_columns(line)[0]).stem for line in root.lines(lists[0]))) if lists else []
+
+
+def _ade20k(root: _Root, progress: Progress | None) -> Splits:
     splits: dict[Split, str] = {"train": "training", "validation": "validation"}
     pairs = [
         (image, root.file(f"annotations/{folder}/{image.stem}.png"), split)
@@ -109,11 +124,11 @@ def _ade20k(root: _Root, progress: Progress | None) -> Source:
 
 def _segmentation(
     name: str, root: _Root, names: Sequence[str], pairs: Sequence[tuple[File, File, Split]], progress: Progress | None
-) -> Source:
+) -> Splits:
     legend = NameList([BACKGROUND, *names, *[IGNORED] * (_VOID - len(names))])
     entries = [Entry(image, mask, partial(_draw, mask, len(names)), legend, split) for image, mask, split in pairs]
-    source = _assembled(name, root, Listing(name, "segmentation", entries), progress)
-    return replace(source, preset=name, view=_centre_of_scene)
+    splits = _assembled(name, root, Listing(name, "segmentation", entries), progress)
+    return replace(splits, preset=name, view=_centre_of_scene)
 
 
 def _draw(file: File, classes: int, size_wh: SizeWH) -> Drawing:
@@ -126,7 +141,7 @@ def _draw(file: File, classes: int, size_wh: SizeWH) -> Drawing:
     return Drawing(values)
 
 
-def _cifar100(root: _Root, progress: Progress | None) -> Source:
+def _cifar100(root: _Root, progress: Progress | None) -> Splits:
     names = root.lines("fine_label_names.txt")
 
     def split(path: str) -> tuple[Array, Array]:
@@ -137,11 +152,11 @@ def _cifar100(root: _Root, progress: Progress | None) -> Source:
         records = data.reshape(-1, _CIFAR_RECORD)
         return records[:, 2:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, 1]
 
-    source = pixel_source(root.where, names, split("train.bin"), split("test.bin"))
-    return replace(source, name="cifar100", protocol="50-10", preset="cifar100")
+    splits = pixel_splits(root.where, names, split("train.bin"), split("test.bin"))
+    return replace(splits, name="cifar100", protocol="50-10", preset="cifar100")
 
 
-def _tinyimagenet(root: _Root, progress: Progress | None) -> Source:
+def _tinyimagenet(root: _Root, progress: Progress | None) -> Splits:
     classes = root.lines("wnids.txt")
     images: list[tuple[File, str, Split]] = [
         (file, file.stem.partition("_")[0], "train") for file in root.images("train/")
@@ -150,11 +165,11 @@ def _tinyimagenet(root: _Root, progress: Progress | None) -> Source:
     images += [(file, rows.get(file.stem, ""), "validation") for file in root.images("val/")]
     if strays := [file for file, synset, _ in images if synset not in classes]:
         raise CilError(f"{strays[0]} has no class in wnids.txt and val_annotations.txt. Unpack the data set again.")
-    source = _assembled("tinyimagenet", root, classified("tinyimagenet", root.where, images), progress)
-    return replace(source, protocol="100-20", preset="tinyimagenet", order_seed=SHUFFLE_SEED)
+    splits = _assembled("tinyimagenet", root, classified("tinyimagenet", root.where, images), progress)
+    return replace(splits, protocol="100-20", preset="tinyimagenet", order_seed=SHUFFLE_SEED)
 
 
-def _ilsvrc(root: _Root, progress: Progress | None) -> Source:
+def _ilsvrc(root: _Root, progress: Progress | None) -> Splits:
     """ImageNet-1K as Kaggle packs it: the validation images lie in one folder, and a table labels them."""
     rows = {name: synset for name, synset, *_ in map(_columns, root.lines("LOC_val_solution.csv")[1:])}
     images: list[tuple[File, str, Split]] = [
@@ -166,29 +181,35 @@ def _ilsvrc(root: _Root, progress: Progress | None) -> Source:
     return _imagenet(_assembled("imagenet", root, classified("imagenet", root.where, images), progress))
 
 
-def _folder(path: Path, progress: Progress | None) -> Source:
+def _folder(path: Path, progress: Progress | None) -> Splits:
     data = read_dataset(path, progress=progress)
-    source = split_source(data)
+    splits = split_dataset(data)
     synsets = data.task == "classification" and all(_SYNSET.fullmatch(name) for name in data.names[1:])
-    return _imagenet(source) if synsets and data.validation and source.classes in (100, 1000) else source
+    return _imagenet(splits) if synsets and data.validation and splits.classes in (100, 1000) else splits
 
 
-def _imagenet(source: Source) -> Source:
-    subset = source.classes == 100
+def _imagenet(splits: Splits) -> Splits:
+    subset, notes = splits.classes == 100, splits.notes
+    if subset and any(min(sample.size_wh) != IMAGENET_SIDE for sample in splits.test):
+        notes += (
+            f"ImageNet-Subset is scored on central crops of {IMAGENET_CROP} pixels, without resizing. Its published "
+            f"images are {IMAGENET_SIDE}×{IMAGENET_SIDE} and these are not: resize them to compare the scores.",
+        )
     return replace(
-        source,
+        splits,
         name="imagenet-subset" if subset else "imagenet",
         protocol="50-5" if subset else None,
         preset="imagenet",
         order_seed=SHUFFLE_SEED,
+        notes=notes,
         view=partial(_centre_of_object, resize=not subset),
     )
 
 
-def _assembled(name: str, root: _Root, listing: Listing, progress: Progress | None) -> Source:
+def _assembled(name: str, root: _Root, listing: Listing, progress: Progress | None) -> Splits:
     if {entry.split for entry in listing.entries} != {"train", "validation"}:
         raise CilError(f"{root.where} lacks the training or validation images of {name}. Unpack the whole data set.")
-    return split_source(assemble(root.where, listing, classes=None, scoring=False, progress=progress), name)
+    return split_dataset(assemble(root.where, listing, classes=None, scoring=False, progress=progress), name)
 
 
 def _columns(line: str) -> list[str]:
@@ -203,9 +224,10 @@ def _centre_of_scene(image: Pixels, mask: Mask) -> tuple[Pixels, Mask]:
 
 
 def _centre_of_object(image: Pixels, label: Mask, *, resize: bool) -> tuple[Pixels, Mask]:
-    picture = Image.fromarray(resize_image(image, _with_shorter_side(image, 256)) if resize else image)
-    left, top = (round((side - 224) / 2) for side in picture.size)
-    return np.asarray(picture.crop((left, top, left + 224, top + 224))), label  # black where the image is smaller
+    picture = Image.fromarray(resize_image(image, _with_shorter_side(image, IMAGENET_SIDE)) if resize else image)
+    left, top = (round((side - IMAGENET_CROP) / 2) for side in picture.size)
+    box = (left, top, left + IMAGENET_CROP, top + IMAGENET_CROP)
+    return np.asarray(picture.crop(box)), label  # black where the image is smaller
 
 
 def _with_shorter_side(image: Pixels, side: int) -> SizeWH:
@@ -213,8 +235,10 @@ def _with_shorter_side(image: Pixels, side: int) -> SizeWH:
     return width * side // min(width, height), height * side // min(width, height)
 
 
+open_source = open_splits  # its name in release 0.1
+
 # A file that only one distribution has, at its top.
-_LANDMARKS: dict[str, Callable[[_Root, Progress | None], Source]] = {
+_LANDMARKS: dict[str, Callable[[_Root, Progress | None], Splits]] = {
     "objectinfo150.txt": _ade20k,
     "fine_label_names.txt": _cifar100,
     "wnids.txt": _tinyimagenet,

@@ -1,6 +1,7 @@
 """Scores in percent, from confusion matrices whose labels are places in the class order."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from statistics import mean
@@ -8,14 +9,16 @@ from statistics import mean
 import numpy as np
 from rich.progress import Progress
 
-from cil.learner.dataset import IGNORE, Mask, Sample
+from cil.learner.dataset import Mask, Sample
+from cil.learner.scoring import confusion_matrix, score_of
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.prefetch import prefetch
-from cil.tools.bench.model import Model
-from cil.tools.bench.source import View
+from cil.tools.bench.model import Learned
+from cil.tools.bench.splits import View
 
 PIXELS_A_BATCH = 2**18
+MOST_IMAGES_A_BATCH = 32  # they are held at their own size
 Score = float | None  # None where the test split shows none of the classes
 
 
@@ -30,40 +33,39 @@ class Stage:
     by_step: list[Score]  # of the classes that each step brought
 
 
-def confusion_of(model: Model, samples: Sequence[Sample], view: View | None, progress: Progress) -> Array:
+def places_of(learned: Learned, images: Sequence[Pixels]) -> list[Array]:
+    """Each image's answer at its own size, or [1, 1] for classification. A class is its place in the class order."""
+    manifest = learned.snapshot.manifest
+    place_of = np.zeros(manifest.next_value, np.int32)
+    place_of[[record.value for record in manifest.classes]] = range(1, len(manifest.classes) + 1)
+    places = place_of[learned.answer(np.stack([resize_image(image, manifest.settings.size) for image in images]))]
+    if manifest.settings.task == "classification":
+        return list(places.reshape(-1, 1, 1))
+    return [resize_labels(each, (image.shape[1], image.shape[0])) for each, image in zip(places, images, strict=True)]
+
+
+def confusion_of(learned: Learned, samples: Sequence[Sample], view: View | None, progress: Progress) -> Array:
     """[truth, answer]."""
-    manifest = model.snapshot.manifest
-    size_wh, size = manifest.settings.size, len(manifest.classes) + 1
-    place_of = np.zeros(manifest.next_value, np.int64)
-    place_of[[record.value for record in manifest.classes]] = range(1, size)
+    manifest = learned.snapshot.manifest
+    batch_size = max(1, min(MOST_IMAGES_A_BATCH, PIXELS_A_BATCH // math.prod(manifest.settings.size)))
 
-    def prepare(sample: Sample) -> tuple[Pixels, Mask]:
-        image, truth = view(*sample.load()) if view else sample.load()
-        return resize_image(image, size_wh), truth
+    def load(sample: Sample) -> tuple[Pixels, Mask]:
+        return view(*sample.load()) if view else sample.load()
 
-    confusion = np.zeros((size, size), np.int64)
-    stream = iter(progress.track(prefetch(prepare, samples), len(samples), description="Scoring"))
-    while batch := list(islice(stream, max(1, PIXELS_A_BATCH // (size_wh[0] * size_wh[1])))):
-        images, truths = zip(*batch, strict=True)
-        for values, truth in zip(model.answer(np.stack(images)), truths, strict=True):
-            found = resize_labels(place_of[np.atleast_2d(values)], (truth.shape[1], truth.shape[0]))
-            keep = truth != IGNORE
-            counts = np.bincount(truth[keep].astype(np.int64) * size + found[keep])
-            confusion.ravel()[: len(counts)] += counts
-    return confusion
+    def pairs() -> Iterator[tuple[Mask, Array]]:
+        stream = iter(progress.track(prefetch(load, samples), len(samples), description="Scoring"))
+        while batch := list(islice(stream, batch_size)):
+            images, truths = zip(*batch, strict=True)
+            yield from zip(truths, places_of(learned, images), strict=True)
+
+    return confusion_matrix(pairs(), len(manifest.classes) + 1)
 
 
 def stage_of(confusion: Array, ends: Sequence[int], *, segmenting: bool) -> Stage:
     """`ends` says how many classes were known after each step so far. Background belongs to the first step."""
-    hits, present = confusion.diagonal(), confusion.sum(1)
 
     def score(start: int, stop: int) -> Score:
-        labels = start + np.flatnonzero(present[start:stop])
-        if not len(labels):
-            return None
-        if segmenting:
-            return float(100 * np.mean(hits[labels] / (present + confusion.sum(0) - hits)[labels]))
-        return float(100 * hits[labels].sum() / present[labels].sum())
+        return score_of(confusion, range(start, stop), "segmentation" if segmenting else "classification")
 
     edges = [0, *(end + 1 for end in ends)]
     by_step = [score(start, stop) for start, stop in pairwise(edges)]

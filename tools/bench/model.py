@@ -1,5 +1,6 @@
 """A model that lives in memory. Nothing that a benchmark learns can become a model folder."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -27,13 +28,29 @@ class _Objects(ModelFolder):
 
 @dataclass(frozen=True)
 class Model:
-    snapshot: Snapshot
-    answer: Callable[[Pixels], Labels]  # mask values for a batch at the model's size
+    store: bytes
+    objects: dict[str, bytes]  # by hash
     seconds: float  # of learning, over all its steps
     notes: tuple[str, ...]
 
+    @property
+    def snapshot(self) -> Snapshot:
+        return _Objects(self.objects).snapshot(self.store, "The benchmark's store")
 
-def learn_step(start: Model | Settings, data: Dataset, make_step: Callable[..., Step], progress: Progress) -> Model:
+
+@dataclass(frozen=True)
+class Learned:
+    """A model straight after its step, while the learner's network is still loaded."""
+
+    model: Model
+    answer: Callable[[Pixels], Labels]  # mask values for a batch at the model's size
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.model.snapshot
+
+
+def learn_step(start: Model | Settings, data: Dataset, make_step: Callable[..., Step], progress: Progress) -> Learned:
     """`make_step` supplies the device, the seed and the options."""
     started = time.perf_counter()
     before = start if isinstance(start, Model) else None
@@ -42,13 +59,18 @@ def learn_step(start: Model | Settings, data: Dataset, make_step: Callable[..., 
         start.snapshot.manifest if isinstance(start, Model) else Manifest.empty(start), data
     )
     step = make_step(data=data, values=values, manifest=manifest, previous=previous, progress=progress)
+    record = records.learning_record(data, values, step.seed)
+    step = dataclasses.replace(step, tensor_budget=records.tensor_budget(manifest, record))
     outcome = load_method(manifest.settings.method).learn(step)
     objects: dict[Role, bytes] = {role: previous.read(role) for role in manifest.objects} if previous else {}
     objects |= outcome.objects
     names = {role: sha256(content) for role, content in objects.items()}
     tensor_bytes = sum(tensor.nbytes for tensor in outcome.tensors.values())
-    manifest = manifest.with_step(replace(records.learning_record(data, values, step.seed), tensor_bytes=tensor_bytes))
-    store = encode_store(Store(replace(manifest, objects=names), outcome.tensors))
-    snapshot = _Objects({names[role]: content for role, content in objects.items()}).snapshot(store, "The new store")
-    seconds = time.perf_counter() - started + (before.seconds if before else 0)
-    return Model(snapshot, outcome.reference, seconds, (*(before.notes if before else ()), *outcome.notes))
+    manifest = manifest.with_step(replace(record, tensor_bytes=tensor_bytes))
+    model = Model(
+        store=encode_store(Store(replace(manifest, objects=names), outcome.tensors)),
+        objects={names[role]: content for role, content in objects.items()},
+        seconds=time.perf_counter() - started + (before.seconds if before else 0),
+        notes=(*(before.notes if before else ()), *outcome.notes),
+    )
+    return Learned(model, outcome.reference)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cil.runtime.manifest import Settings
 from cil.tools.bench.contenders import Contender
-from cil.tools.bench.protocol import Course, Protocol
+from cil.tools.bench.protocol import ClassSchedule, Protocol
 
 Figures = Mapping[str, float]
 
@@ -14,14 +14,17 @@ PUBLISHED: dict[tuple[str, str, Protocol], Figures] = {
     ("star", "voc", Protocol(15, 1)): {"old": 79.5, "new": 50.6, "all": 72.6},
     ("star", "voc", Protocol(10, 1)): {"all": 64.7},
     ("star", "voc", Protocol(5, 3)): {"old": 71.9, "new": 61.5, "all": 64.4},
-    ("star", "voc", Protocol(19, 1, disjoint=True)): {"all": 76.2},
-    ("star", "voc", Protocol(15, 5, disjoint=True)): {"all": 73.4},
+    ("star", "voc", Protocol(19, 1, disjoint=True)): {"old": 77.9, "new": 43.4, "all": 76.2},
+    ("star", "voc", Protocol(15, 5, disjoint=True)): {"old": 78.4, "new": 57.4, "all": 73.4},
     ("star", "voc", Protocol(15, 1, disjoint=True)): {"old": 78.1, "new": 46.6, "all": 70.6},
     ("star-m", "voc", Protocol(19, 1)): {"all": 76.8},
     ("star-m", "voc", Protocol(15, 5)): {"all": 75.4},
     ("star-m", "voc", Protocol(15, 1)): {"all": 73.8},
     ("star-m", "voc", Protocol(10, 1)): {"all": 66.5},
     ("star-m", "voc", Protocol(5, 3)): {"all": 65.5},
+    ("star-m", "voc", Protocol(19, 1, disjoint=True)): {"old": 77.8, "new": 53.7, "all": 76.7},
+    ("star-m", "voc", Protocol(15, 5, disjoint=True)): {"old": 78.4, "new": 58.6, "all": 73.7},
+    ("star-m", "voc", Protocol(15, 1, disjoint=True)): {"old": 77.8, "new": 49.0, "all": 71.0},
     ("star", "ade20k", Protocol(100, 50)): {"old": 42.4, "new": 24.2, "all": 36.4},
     ("star", "ade20k", Protocol(100, 10)): {"old": 42.0, "new": 20.6, "all": 34.9},
     ("star", "ade20k", Protocol(50, 50)): {"old": 48.7, "new": 27.2, "all": 34.4},
@@ -44,13 +47,14 @@ _EXPERIMENTS = {
 }
 
 
-def published_for(contender: Contender, settings: Settings, course: Course) -> Figures | None:
+def published_for(contender: Contender, settings: Settings, schedule: ClassSchedule) -> Figures | None:
     """None unless data, protocol, class order, network, size and schedule are all those of the publication."""
-    source, (width, height) = course.source, settings.size
-    experiment = (source.classes, len(source.train.samples), len(source.test), settings.backbone, width)
+    splits, (width, height) = schedule.splits, settings.size
+    experiment = (splits.classes, len(splits.train.samples), len(splits.test), settings.backbone, width)
     same = (
         contender.as_published
-        and experiment == _EXPERIMENTS.get(source.name)
-        and (height, settings.preset, course.order_seed) == (width, source.preset, source.order_seed)
+        and not splits.class_order
+        and experiment == _EXPERIMENTS.get(splits.name)
+        and (height, settings.preset, schedule.order_seed) == (width, splits.preset, splits.order_seed)
     )
-    return PUBLISHED.get((contender.name, source.name, course.protocol)) if same else None
+    return PUBLISHED.get((contender.name, splits.name, schedule.protocol)) if same else None

@@ -45,6 +45,7 @@ class Report:
     device: str
     results: list[Result]
     notes: list[str]
+    shots: int | None = None
 
     @property
     def measure(self) -> str:
@@ -52,7 +53,8 @@ class Report:
 
     @property
     def title(self) -> str:
-        return f"{self.data}, {self.protocol}{' disjoint' if self.disjoint else ''}"
+        shots = f", {self.shots}-shot" if self.shots else ""
+        return f"{self.data}, {self.protocol}{' disjoint' if self.disjoint else ''}{shots}"
 
     def score_table(self) -> Table:
         rows: list[list[object]] = []

@@ -25,16 +25,25 @@ def bench(
     method: Annotated[str, typer.Option(metavar="A,B", help="Some of: mixture, star, star-m, praka.")] = "mixture",
     protocol: Annotated[str | None, typer.Option(metavar="X-Y", help="X classes first, then Y a step.")] = None,
     disjoint: Annotated[bool, typer.Option("--disjoint", help="Train on no image that shows a later class.")] = False,
+    class_order: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Learn these classes first, in this order.")
+    ] = None,
+    shots: Annotated[int | None, typer.Option(help="The most images of each class after the first step.")] = None,
+    validate: Annotated[
+        bool, typer.Option("--validate", help="Score a fifth of the training images, and no test image.")
+    ] = False,
+    last_step_only: Annotated[bool, typer.Option("--last-step-only", help="Score once, after the last step.")] = False,
     baselines: Annotated[bool, typer.Option(help="Also run fine-tuning and joint training.")] = True,
     seed: SeedOption = 0,
     seeds: Annotated[int, typer.Option(help="How many seeds, counted from --seed.")] = 1,
     orders: Annotated[int, typer.Option(help="How many class orders: the standard one, then shuffles.")] = 1,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write bench.json and bench.png here, after each run.")
+        Path | None, typer.Option(metavar="DIR", help="Write results and figures here. The same command then resumes.")
     ] = None,
     backbone: Annotated[str | None, _as_learn()] = None,
     size: Annotated[str | None, _as_learn(metavar="N|WxH")] = None,
     preset: Annotated[str | None, _as_learn()] = None,
+    budget: Annotated[int | None, _as_learn(metavar="BYTES")] = None,
     epochs: Annotated[int | None, _as_learn()] = None,
     options: Annotated[list[str] | None, _as_learn("--set", metavar="NAME=VALUE")] = None,
     device: DeviceOption = "auto",
@@ -48,21 +57,23 @@ def bench(
     from cil.learner.flags import check_range, parse_size
     from cil.learner.method import Request
     from cil.runtime.progress import progress_bars
-    from cil.tools.bench.contenders import Recipe, line_up, parse_methods
-    from cil.tools.bench.datasets import open_source
+    from cil.tools.bench.contenders import StepFlags, line_up, parse_methods
+    from cil.tools.bench.datasets import open_splits
     from cil.tools.bench.protocol import choose_protocol, parse_protocol
+    from cil.tools.bench.splits import hold_out, order_classes
     from cil.tools.commands.learn import parse_options
 
-    names, split = parse_methods(method), None if protocol is None else parse_protocol(protocol)
+    names, asked = parse_methods(method), None if protocol is None else parse_protocol(protocol)
     check_range("--seed", seed, 0)
-    check_range("--epochs", epochs, 1)
+    for flag, value in {"--epochs": epochs, "--shots": shots, "--budget": budget}.items():
+        check_range(flag, value, 1)
     check_range("--seeds", seeds, 1, MOST_REPEATS)
     check_range("--orders", orders, 1, MOST_REPEATS)
     request = Request(backbone, None if size is None else parse_size(size), preset)
-    flags = Recipe("", request, epochs, parse_options(options or []))
+    flags = StepFlags("", request, epochs, parse_options(options or []), budget)
     with needs_extra("learn", "A benchmark"):
         from cil.learner.device import choose_device
-        from cil.learner.training.world import is_first_process
+        from cil.learner.training.process_group import is_first_process
         from cil.tools.bench.compare import compare
     where, speaks = choose_device(device), is_first_process()
     if out:
@@ -72,14 +83,18 @@ def bench(
         with needs_extra("plot", "The plot of --out"):
             from cil.tools.bench.plot import plot_png
     with progress_bars(show=speaks) as progress:
-        source = open_source(data.expanduser(), progress)
-        chosen = choose_protocol(source, split, disjoint=disjoint)
-        contenders = line_up(names, flags, source, chosen, baselines=baselines)
+        splits = open_splits(data.expanduser(), progress)
+        if validate:
+            splits = hold_out(splits, "is run with --validate")
+        if class_order is not None:
+            splits = order_classes(splits, [name.strip() for name in class_order.split(",") if name.strip()])
+        chosen = choose_protocol(splits, asked, disjoint=disjoint, shots=shots)
+        contenders = line_up(names, flags, splits, chosen, baselines=baselines)
         if out:
             out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made is found before any training
         every_seed = range(seed, seed + seeds)
         for report in compare(
-            source,
+            splits,
             chosen,
             contenders,
             seeds=every_seed,
@@ -87,6 +102,8 @@ def bench(
             device=where,
             progress=progress,
             weights=weights,
+            every_step=not last_step_only,
+            out=out,
         ):
             document = msgspec.to_builtins(report)
             if out and speaks:

@@ -1,30 +1,36 @@
 """STAR-M's stored images. They exist here alone, because no model folder may hold or depend on kept images."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
-from cil.learner.star.method import committed_network
-from cil.learner.training.weights import normalise
 from cil.runtime.folder import Snapshot
 from cil.runtime.images import resize_image
-from cil.tools.bench.protocol import Course
+from cil.tools.bench.protocol import ClassSchedule
+
+if TYPE_CHECKING:
+    import torch
 
 STORED_IMAGES = 50
 DETECTION_LOGIT = math.log(0.9 / 0.1)
-Tags = Mapping[int, frozenset[int]]  # an index into the training split, and the labels it is known to show
+Tags = dict[int, frozenset[int]]  # an index into the training split, and the labels it is known to show
 
 
 def reselect(
-    course: Course, step: int, memory: Tags, model: Snapshot, where: torch.device, rng: np.random.Generator
+    schedule: ClassSchedule, step: int, memory: Tags, model: Snapshot, where: "torch.device", rng: np.random.Generator
 ) -> Tags:
     """The memory for `step`, from the last memory and the last step's images. `model` is the last step's."""
-    samples, taught = course.source.train.samples, frozenset(course.labels(step - 1))
+    import torch
+
+    from cil.learner.star.method import committed_network
+    from cil.learner.training.weights import normalise
+
+    samples, taught = schedule.splits.train.samples, frozenset(schedule.labels(step - 1))
     tags = dict(memory)
-    for index in course.images(step - 1):
+    for index in schedule.images(step - 1):
         tags[index] = tags.get(index, frozenset()) | taught.intersection(samples[index].labels)
     if step > 1:  # those images may show older classes, which their masks called background
         teacher = committed_network(model, where)
@@ -32,8 +38,8 @@ def reselect(
             image = torch.tensor(resize_image(samples[index].load()[0], model.manifest.settings.size), device=where)
             with torch.no_grad():
                 best, heads = teacher(normalise(image[None], IMAGENET_MEAN, IMAGENET_STD)).max(1)
-            tags[index] |= {course.order[head] for head in heads[best >= DETECTION_LOGIT].unique().tolist()}
-    return choose_images(tags, course.order[: course.ends[step - 1]], STORED_IMAGES, rng)
+            tags[index] |= {schedule.order[head] for head in heads[best >= DETECTION_LOGIT].unique().tolist()}
+    return choose_images(tags, schedule.order[: schedule.ends[step - 1]], STORED_IMAGES, rng)
 
 
 def choose_images(tags: Tags, classes: Collection[int], most: int, rng: np.random.Generator) -> Tags:
