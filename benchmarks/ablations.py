@@ -1,56 +1,76 @@
 """The ablation tables of docs/star.md and docs/praka.md, at a size that one CPU core can run.
 
-    python benchmarks/ablations.py star CAMVID        # train/ and test/, each with images/, masks/ and classes.txt
-    python benchmarks/ablations.py praka CIFAR100     # as for praka_cifar100.py
+    python benchmarks/ablations.py star VOC WORK          # train/ and test/, each with images/, masks/ and classes.txt
+    python benchmarks/ablations.py praka CIFAR100 WORK    # as for praka_cifar100.py
 
-Rows share their first step, so a switch acts from the second. Exits 1 unless the method ends 15 points above
-fine-tuning. Choose settings with --validate, which scores a fifth of the training images and never the test split.
-A row's seconds include its scoring, and the first row's include the shared step.
+Rows share their first step, so a switch acts from the second. WORK keeps that step and the finished rows, so the same
+command resumes. It exits 1 unless the method keeps its old classes clearly better than both rows that follow it.
 """
 
 import argparse
 import sys
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import torch
 from praka_cifar100 import open_cifar100
 
-from cil.learner.device import choose_device
+from cil.learner.device import Device, choose_device
 from cil.learner.method import Request
+from cil.learner.star.method import committed_network
+from cil.learner.star.objective import extract
+from cil.learner.star.statistics import at_cells
+from cil.learner.training.process_group import ProcessGroup
+from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.progress import progress_bars
-from cil.tools.bench.contenders import Contender, Recipe
-from cil.tools.bench.datasets import open_source
-from cil.tools.bench.protocol import Course, Protocol
-from cil.tools.bench.run import Runner
-from cil.tools.bench.source import Source, split_source
+from cil.tools.bench.contenders import Contender, StepFlags
+from cil.tools.bench.datasets import open_splits
+from cil.tools.bench.journal import Journal
+from cil.tools.bench.model import Model
+from cil.tools.bench.protocol import ClassSchedule, Protocol
+from cil.tools.bench.run import Runner, RunState
+from cil.tools.bench.splits import Splits, hold_out
 from cil.tools.commands.learn import parse_options
 
-MARGIN = 15
+MARGIN = 5  # points
+DRIFT_IMAGES = 32
 
 
 @dataclass(frozen=True)
 class Study:
-    first: Recipe
-    later: Recipe
+    first: StepFlags
+    later: StepFlags
     protocol: Protocol
     classes: int  # the first of the data set
     images_one_in: int
-    switches: tuple[str, ...]
+    switches: tuple[str, ...]  # the most telling first
+
+    def rows(self) -> list[Contender]:
+        whole = Contender(self.first.method, self.first, self.later)
+        vital, *others = (whole.changed(text, **parse_options([text])) for text in self.switches)
+        return [whole, vital, whole.fine_tuning(), *others, whole.joint()]
+
+    def reduced(self, splits: Splits) -> Splits:
+        train = [sample for sample in splits.train.samples if sample.labels[-1] <= self.classes]
+        names = splits.train.names[: self.classes + 1]
+        return replace(splits, train=replace(splits.train, names=names, samples=tuple(train[:: self.images_one_in])))
 
 
-_STAR = Recipe("star", Request("resnet18", (128, 96)), 10, {"batch": "4", "lr": "0.03"})
-_PRAKA = Recipe("praka", Request("resnet18-tiny", (32, 32)), 12, {"batch": "32", "lr": "0.003"})
+_STAR = StepFlags(
+    "star", Request("resnet18", (112, 80)), 5, {"setting": "disjoint", "batch": "8", "lr": "0.03", "backbone_lr": "0.3"}
+)
+_PRAKA = StepFlags("praka", Request("resnet18-tiny", (32, 32)), 12, {"batch": "32", "lr": "0.003"})
 STUDIES = {
     "star": Study(
         _STAR,
-        replace(_STAR, epochs=4),
-        Protocol(5, 3),
-        classes=11,
-        images_one_in=5,
+        replace(_STAR, options={**_STAR.options, "batch": "4", "lr": "0.05", "backbone_lr": "1"}),
+        Protocol(15, 1, disjoint=True),
+        classes=20,
+        images_one_in=1,
         switches=(
-            *("ocfm=off", "sad=off", "repetition=off", "replay=off", "adjustment=off", "proportional=off"),
-            *("statistics=off", "mbce=off", "ocfm=off sad=off repetition=off replay=off"),
+            *("ocfm=off", "sad=off", "repetition=off", "replay=off"),
+            *("ocfm_region=image", "sad_distance=mean", "adjustment=off"),
         ),
     ),
     "praka": Study(
@@ -60,48 +80,59 @@ STUDIES = {
         classes=10,
         images_one_in=2,
         switches=(
-            *("replay=gaussian", "replay=oversample", "replay=off", "extrapolation=off", "aggregation=off"),
-            *("logit_distillation=off", "feature_distillation=off", "rotation=off"),
+            *("feature_distillation=off", "replay=off", "replay=gaussian", "replay=oversample"),
+            *("extrapolation=off", "aggregation=off", "logit_distillation=off", "rotation=off"),
         ),
     ),
 }
 
 
-def reduced(source: Source, study: Study) -> Source:
-    train = [sample for sample in source.train.samples if sample.labels[-1] <= study.classes]
-    names = source.train.names[: study.classes + 1]
-    data = replace(source.train, names=names, samples=tuple(train[:: study.images_one_in]), validation=None)
-    return replace(source, train=data)
+@torch.no_grad()
+def feature_drift(first: Model, last: Model, schedule: ClassSchedule, device: Device) -> float:
+    """How far STAR's features of old objects have moved, in percent of their length, on images of the first step."""
+    size = first.snapshot.manifest.settings.size
+    pairs = [sample.load() for sample in schedule.training(0).samples[:DRIFT_IMAGES]]
+    images = torch.tensor(np.stack([resize_image(image, size) for image, _ in pairs]), device=device.where)
+    masks = np.stack([resize_labels(mask, size) for _, mask in pairs])
+    old = torch.tensor((masks > 0) & (masks <= schedule.ends[0]), device=device.where)
+    before, after = (extract(committed_network(each.snapshot, device.where), images, device) for each in (first, last))
+    moved = (after - before).norm(dim=1) / before.norm(dim=1)
+    return 100 * float(moved[at_cells(old, before)].mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("method", choices=STUDIES)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--validate", action="store_true", help="score two rows, on held-out training images")
-    parser.add_argument("--mixture", action="store_true", help="run mixture, with its defaults, on the same work")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--rows", type=int, help="run only so many, and at least 3")
+    parser.add_argument("--validate", action="store_true", help="score a fifth of the training images")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     study, device = STUDIES[arguments.method], choose_device("auto")
-    source = reduced((open_source if arguments.method == "star" else open_cifar100)(arguments.data), study)
-    whole = Contender(arguments.method, study.first, study.later)
-    switched = [whole.changed(text, **parse_options(text.split())) for text in study.switches]
-    contenders = [whole, whole.fine_tuning(), *switched, whole.joint()]
-    if arguments.validate:
-        source, contenders = split_source(source.train), contenders[:2]
-    if arguments.mixture:
-        contenders = [Contender("mixture", Recipe("mixture"), Recipe("mixture"))]
-    course = Course(source, study.protocol, None)
-    runner = Runner(course, arguments.seed, device, progress_bars(show=False), every_step=False)
-    print(f"{len(source.train.samples)} training images, on {device}\n")
-    print("| Row | Old | New | All | Store bytes | Head bytes | CPU seconds |\n" + "|---" * 7 + "|")
-    overall, clock = [], time.process_time()
-    for run in runner.run_all(contenders):
-        last, seconds, clock = run.stages[-1], time.process_time() - clock, time.process_time()
-        scores = f"{last.old:.1f} | {last.new:.1f} | {last.all:.1f}"
-        print(f"| {run.name} | {scores} | {run.store_bytes:,} | {run.head_bytes:,} | {seconds:.0f} |", flush=True)
-        overall.append(last.all or 0)
-    sys.exit(not arguments.mixture and overall[0] < overall[1] + MARGIN)
+    splits = study.reduced((open_splits if arguments.method == "star" else open_cifar100)(arguments.data))
+    schedule = ClassSchedule(hold_out(splits, "is validated") if arguments.validate else splits, study.protocol, None)
+    journal = Journal(arguments.work, ProcessGroup(device.where), keeps_epochs=False)
+    runner = Runner(schedule, arguments.seed, device, progress_bars(show=False), every_step=False, journal=journal)
+    rows = study.rows()[: arguments.rows and max(3, arguments.rows)]
+
+    def drift_entry(row: Contender) -> tuple[str, object]:
+        return f"drift-{row.name}", [schedule.fingerprint, arguments.seed, row]
+
+    def measure_drift(row: Contender, state: RunState) -> None:
+        if arguments.method == "star" and row.later:
+            journal.save(*drift_entry(row), feature_drift(runner.first_step(row).model, state.model, schedule, device))
+
+    runner.on_finish = measure_drift
+    print(f"{len(schedule.splits.train.samples)} training images, on {device}\n")
+    print("| Row | Old | New | All | Drift, % |\n" + "|---" * 5 + "|", flush=True)
+    old = []
+    for row, run in zip(rows, runner.run_all(rows), strict=True):
+        last, drift = run.stages[-1], journal.load(*drift_entry(row), float)
+        cells = ("" if score is None else f"{score:.1f}" for score in (last.old, last.new, last.all, drift))
+        print(f"| {run.name} | {' | '.join(cells)} |", flush=True)
+        old.append(last.old or 0)
+    sys.exit(old[0] < max(old[1:3]) + MARGIN)
 
 
 if __name__ == "__main__":

@@ -1,43 +1,40 @@
-"""The default preset's accuracy after the last step of each protocol."""
+"""The default method's accuracy: `cil bench` commands, run in one process so that they share cached features."""
 
-from statistics import mean
-from typing import Any
+import io
+import json
+from contextlib import redirect_stdout
 
-from step_folders import class_groups
-from trial import Trial, command_line, print_row
+from trial import command_line, print_row
 
-from cil.runtime.folder import ModelFolder
+from cil.tools.cli import app
 
-Run = tuple[str, dict[str, Any]]
-RUNS: dict[str, list[Run]] = {
+# Large surfaces come first, so that the small objects are background until their own step.
+CAMVID_ORDER = "sky,building,road,pavement,tree,car,pole,sign,fence,pedestrian,bicyclist"
+FLAGS = {
     "voc": [
-        *((protocol, {}) for protocol in ("20-0", "15-1", "10-1", "5-3", "1-1")),
-        *(("15-1", {"order": seed}) for seed in (1, 2, 3)),
-        ("15-1", {"shots": 5}),
-        ("15-1", {"budget": 41_200}),
+        "--protocol 15-1",
+        *(f"--protocol {protocol} --no-baselines" for protocol in ("10-1", "5-3", "1-1")),
+        *(f"--protocol 15-1 {flag} --no-baselines" for flag in ("--orders 4", "--shots 5", "--budget 41200")),
     ],
-    "camvid": [("11-0", {}), ("6-1", {})],
-    "cifar100": [("50-5", {})],
+    "camvid": [f"--protocol 6-1 --class-order {CAMVID_ORDER}"],
+    "weeds": ["--protocol 1-1"],
+    "tiles": ["--protocol 1-1"],
+    "cifar100": ["--protocol 50-5"],
 }
 
 
-def measure(trial: Trial, protocol: str, flags: dict[str, Any]) -> None:
-    model = trial.last_model(protocol, **flags)
-    scores, step = trial.score(model), ModelFolder(model).load()
-    groups = class_groups(trial.root / "train", protocol, flags.get("order"))
-    later = {name: scores.by_class[name] for names in groups[1:] for name in names}
-    each = ", ".join(f"{name} {score:.1f}" for name, score in later.items()) if len(later) <= 5 else ""
-    work = " ".join([trial.root.name, protocol, *(f"{flag} {value}" for flag, value in flags.items())])
-    print_row(work, scores.overall, mean(later.values()) if later else "", len(step.data), len(step.read("head")), each)
-
-
 def main() -> None:
-    arguments = command_line(__doc__, *RUNS)
-    print_row("Work", "All classes", "Later classes", "Store bytes", "Head bytes", "Each later class")
+    arguments = command_line(__doc__, *FLAGS)
+    shared = ["--last-step-only", "--json", *(["--validate"] if arguments.validate else [])]
+    print_row("cil bench", "Row", "All classes", "Later classes", "Store bytes", "Head bytes")
     for name in arguments.only:
-        trial = arguments.trial(name)
-        for protocol, flags in RUNS[name]:
-            measure(trial, protocol, flags)
+        for flags in FLAGS[name]:
+            with redirect_stdout(io.StringIO()) as output:
+                app(["bench", str(arguments.data / name), *flags.split(), *shared], standalone_mode=False)
+            runs = [run for result in json.loads(output.getvalue())["results"] for run in result["runs"]]
+            for run in runs:
+                last, row = run["stages"][-1], run["name"] + (f", order {run['order']}" if run["order"] else "")
+                print_row(f"{name} {flags}", row, last["all"], last["new"], run["store_bytes"], run["head_bytes"])
 
 
 if __name__ == "__main__":

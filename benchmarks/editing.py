@@ -1,13 +1,13 @@
 """What merging, forgetting and extending cost on VOC, and how well replayed samples foretell a class's fall."""
 
-import shutil
+from dataclasses import replace
 from pathlib import Path
 from statistics import correlation, mean
 
-from step_folders import class_names
 from trial import Trial, command_line, print_row
 
 from cil import Learner
+from cil.learner.dataset import Dataset
 
 FALL = 5  # points
 
@@ -38,7 +38,7 @@ def extending(trial: Trial, base: Path, names: list[str]) -> None:
     for name in names[15:]:
         trial.learn(whole, [name])
         for half in (0, 1):
-            Learner(halves).learn(trial.folder([name], half=half))
+            Learner(halves).learn(trial.step([name], slice(half, None, 2)))
     found = trial.score(halves).by_class, trial.score(whole).by_class
     for name in names[15:]:
         print_row(f"{name} from two halves, at once", *(scores[name] for scores in found))
@@ -48,18 +48,17 @@ def estimating(trial: Trial, base: Path, names: list[str]) -> None:
     """Ordinary steps, and harmful ones that teach an old class again under a wrong name."""
     changes: list[tuple[float, float]] = []
 
-    def step(model: Path, folder: Path, before: dict[str, float]) -> dict[str, float]:
-        estimates, after = Learner(model).learn(folder).old_classes, trial.score(model).by_class
+    def step(model: Path, data: Dataset, before: dict[str, float]) -> dict[str, float]:
+        estimates, after = Learner(model).learn(data).old_classes, trial.score(model).by_class
         changes.extend((new - old, after[name] - before[name]) for name, (old, new) in estimates.items())
         return after
 
     model = trial.model("ordinary", base)
     scores = first = trial.score(base).by_class
     for name in names[15:]:
-        scores = step(model, trial.folder([name]), scores)
+        scores = step(model, trial.step([name]), scores)
     for name, most in [("cat", 5), ("cow", 10), ("bus", 20), ("chair", 20), ("dog", None)]:
-        wrong = shutil.copytree(trial.folder([name], most), trial.model("wrong-folder"), symlinks=True)
-        (wrong / "classes.txt").write_text("background\nwrong\n", encoding="utf-8")
+        wrong = replace(trial.step([name], slice(most)), names=("background", "wrong"))
         step(trial.model("harmed", base), wrong, first)
     print_row(f"Correlation over {len(changes)} changes", f"{correlation(*zip(*changes, strict=True)):.2f}")
     print_row("Mean error", mean(abs(estimate - real) for estimate, real in changes))
@@ -71,7 +70,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (merging, forgetting, extending, estimating)}
     arguments = command_line(__doc__, *parts)
     trial = arguments.trial("voc")
-    names = class_names(trial.root / "train")
+    names = trial.names
     base = trial.learn(trial.model("base"), names[:15])
     for name in arguments.only:
         parts[name](trial, base, names)

@@ -8,7 +8,6 @@ from statistics import median
 import numpy as np
 import torch
 from PIL import Image
-from step_folders import class_names
 from timing import Cost, time_cil
 from trial import Trial, command_line, print_row
 
@@ -51,7 +50,7 @@ def large_step(trial: Trial, names: list[str]) -> None:
 def small_step(trial: Trial, names: list[str]) -> None:
     folder = trial.folder(names[19:], 10)
     small, large = trial.learn(trial.model("small"), names[:19]), trial.model("large")
-    Learner(large).learn(split_classes(trial.folder(names), trial.model("split-folder")))
+    Learner(large).learn(split_classes(trial.folder(names), names, trial.model("split-folder")))
     times = [[learn(trial, folder, model).seconds for model in (small, large)] for _ in range(REPEATS)]
     on_small, on_large = map(median, zip(*times, strict=True))
     compare(
@@ -60,10 +59,9 @@ def small_step(trial: Trial, names: list[str]) -> None:
     compare(f"The same with {len(ModelFolder(large).load().manifest.classes)} classes, and with 19", on_large, on_small)
 
 
-def split_classes(source: Path, out: Path) -> Path:
+def split_classes(source: Path, names: list[str], out: Path) -> Path:
     """Each class's images are dealt out to SPLIT classes."""
     shutil.copytree(source, out, symlinks=True)
-    names = class_names(source)
     parts = [f"{name} {part}" for name in names for part in range(SPLIT)]
     (out / "classes.txt").write_text("\n".join(["background", *parts]), encoding="utf-8")
     dealt = np.zeros(len(names), int)
@@ -85,7 +83,7 @@ def main() -> None:
     trial = arguments.trial("voc")
     print(f"{choose_device('auto')}, {torch.get_num_threads()} threads")
     for name in arguments.only:
-        parts[name](trial, class_names(trial.root / "train"))
+        parts[name](trial, trial.names)
 
 
 if __name__ == "__main__":

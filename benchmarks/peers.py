@@ -12,7 +12,6 @@ import torch
 from avalanche.models import FeCAMClassifier
 from avalanche.models.fecam import compute_covariance, compute_means
 from avalanche.training.supervised import StreamingLDA
-from step_folders import class_groups
 from torch import Tensor
 from trial import command_line, print_row
 
@@ -25,10 +24,8 @@ from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import configure
-from cil.learner.readers import read_dataset
 from cil.runtime.images import resize_image
 from cil.runtime.manifest import Settings
-from cil.runtime.progress import progress_bars
 
 Steps = Sequence[tuple[Tensor, Tensor]]  # features [n, D], and classes [n] counted from 0
 CPU = torch.device("cpu")
@@ -82,9 +79,8 @@ def features_of(data: Dataset, settings: Settings, names: list[str]) -> tuple[Te
 
 def main() -> None:
     trial = command_line(__doc__).trial("cifar100")
-    groups = class_groups(trial.root / "train", "50-5")
-    names = [name for group in groups for name in group]
-    folders = [read_dataset(trial.folder(group), progress=progress_bars(show=False)) for group in groups]
+    schedule, names = trial.schedule("50-5"), trial.names
+    folders = [schedule.training(step) for step in range(len(schedule.ends))]
     settings = configure(Request(), folders[0])
     steps, (test, truth) = (
         [features_of(data, settings, names) for data in folders],

@@ -17,28 +17,28 @@ from cil.learner.device import choose_device
 from cil.runtime.arrays import Array
 from cil.runtime.images import read_image
 from cil.runtime.progress import progress_bars
-from cil.tools.bench.contenders import Recipe, line_up
-from cil.tools.bench.datasets import open_source
-from cil.tools.bench.protocol import Course, Protocol
+from cil.tools.bench.contenders import StepFlags, line_up
+from cil.tools.bench.datasets import open_splits
+from cil.tools.bench.protocol import ClassSchedule, Protocol
 from cil.tools.bench.published import PUBLISHED
 from cil.tools.bench.run import Runner
-from cil.tools.bench.source import Source, pixel_source
+from cil.tools.bench.splits import Splits, pixel_splits
 
 TILE = 32
 TOLERANCE = 2
 
 
-def open_cifar100(path: Path) -> Source:
+def open_cifar100(path: Path) -> Splits:
     names = sorted(sheet.stem for sheet in path.glob("train/*.jpg"))
     if not names:
-        return open_source(path)
+        return open_splits(path)
 
     def split(folder: str) -> tuple[Array, Array]:
         sheets = (read_image(path / folder / f"{name}.jpg") for name in names)
         tiles = [s.reshape(len(s) // TILE, TILE, -1, TILE, 3).swapaxes(1, 2).reshape(-1, TILE, TILE, 3) for s in sheets]
         return np.concatenate(tiles), np.repeat(range(len(names)), [len(images) for images in tiles])
 
-    return replace(pixel_source(str(path), names, split("train"), split("test")), preset="cifar100")
+    return replace(pixel_splits(str(path), names, split("train"), split("test")), preset="cifar100")
 
 
 def main() -> None:
@@ -48,10 +48,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     device = choose_device(arguments.device)
-    source, protocol = open_cifar100(arguments.data), Protocol(50, 10)
-    contenders = line_up(["praka"], Recipe("praka"), source, protocol, baselines=False)
+    splits, protocol = open_cifar100(arguments.data), Protocol(50, 10)
+    contenders = line_up(["praka"], StepFlags("praka"), splits, protocol, baselines=False)
     with progress_bars() as progress:
-        (run,) = Runner(Course(source, protocol, None), arguments.seed, device, progress).run_all(contenders)
+        (run,) = Runner(ClassSchedule(splits, protocol, None), arguments.seed, device, progress).run_all(contenders)
     published = PUBLISHED["praka", "cifar100", protocol]
     found = {"average": run.average or 0, "all": run.stages[-1].all or 0}
     print(f"{run.seconds / 60:.0f} minutes on {device}. By step:", *(f"{stage.all:.2f}" for stage in run.stages))

@@ -49,11 +49,11 @@ def plot(trial: Trial, path: Path) -> None:
         names, scores = ModelFolder(model).load().manifest.names[1:], trial.score(model).by_class
         return names, mean(scores[name] for name in names)
 
-    ours = [score(model) for model, _ in trial.protocol("15-1")]
+    ours = [score(model) for model in trial.protocol("15-1")]
     curves = {
         "all at once (joint training)": [score(trial.learn(trial.model("joint"), names)) for names, _ in ours],
         "cil, step by step": ours,
-        "plain fine-tuning": [score(model) for model, _ in trial.protocol("15-1", options={"replay": "off"})],
+        "plain fine-tuning": [score(model) for model in trial.protocol("15-1", options={"replay": "off"})],
     }
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()

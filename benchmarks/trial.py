@@ -4,46 +4,61 @@ import argparse
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from feature_cache import remember_features
-from step_folders import Keep, class_groups, class_names, write_step
+from PIL import Image
 
 from cil import Learner
 from cil.learner.dataset import Dataset
 from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.readers import read_dataset
-from cil.learner.report import StepReport
 from cil.learner.scoring import Scores, score_dataset
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.engines.cpu import CpuBackend
-from cil.runtime.folder import ModelFolder, sha256
+from cil.runtime.folder import ModelFolder
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.progress import progress_bars
+from cil.tools.bench.datasets import open_splits
+from cil.tools.bench.protocol import ClassSchedule, cut, images_showing, parse_protocol
+from cil.tools.bench.splits import hold_out
 
 
 class Trial:
-    """`root` holds train/ and test/. With `tuning`, every third training image is scored and no test image."""
+    """Model folders, from the steps that `cil bench` cuts. `validate` is that command's flag."""
 
-    def __init__(self, root: Path, work: Path, *, tuning: bool = False) -> None:
-        self.root, self.tuning = root, tuning
-        self.work = work / f"{root.name}-{'tuning' if tuning else 'test'}"
+    def __init__(self, root: Path, work: Path, *, validate: bool = False) -> None:
+        splits = open_splits(root)
+        self.splits = hold_out(splits, "is run with --validate") if validate else splits
+        self.names = list(self.splits.train.names[1:])
+        self.truth = replace(self.splits.train, where=str(root / "test"), samples=self.splits.test)
+        self.work = work / f"{root.name}-{'validation' if validate else 'test'}"
 
-    def folder(self, names: Sequence[str], most: int | None = None, half: int | None = None) -> Path:
-        def keep(place: int) -> bool:
-            return not (self.tuning and place % 3 == 0) and half in (None, place % 2)
+    def schedule(self, protocol: str) -> ClassSchedule:
+        return ClassSchedule(self.splits, parse_protocol(protocol), None)
 
-        return self._written(sha256(f"{list(names)} {most} {half}".encode())[:16], names, keep, most)
+    def step(self, names: Sequence[str], part: slice = slice(None)) -> Dataset:
+        """That part of the images which show these classes."""
+        labels = [self.splits.train.names.index(name) for name in names]
+        return cut(self.splits, labels, images_showing(self.splits, labels, first_step=False)[part])
 
-    def _written(self, name: str, names: Sequence[str], keep: Keep, most: int | None = None) -> Path:
-        if not (path := self.work / "steps" / name).exists():
+    def folder(self, names: Sequence[str], most: int | None = None) -> Path:
+        """A segmentation step in the plain layout, for a command to read."""
+        data = self.step(names, slice(most))
+        if not (path := self.work / "steps" / data.digest).exists():
             shutil.rmtree(unfinished := path.with_suffix(".part"), ignore_errors=True)
-            write_step(self.root / "train", names, unfinished, keep, most).rename(path)
+            for part in ("images", "masks"):
+                (unfinished / part).mkdir(parents=True)
+            (unfinished / "classes.txt").write_text("\n".join(data.names), encoding="utf-8")
+            for sample in data.samples:
+                image, mask = Path(sample.name), sample.load()[1].clip(max=255).astype(np.uint8)
+                (unfinished / "images" / image.name).symlink_to(image.resolve())
+                Image.fromarray(mask).save(unfinished / "masks" / f"{image.stem}.png", compress_level=1)
+            unfinished.rename(path)
         return path
 
     def model(self, name: str, like: Path | None = None) -> Path:
@@ -51,27 +66,19 @@ class Trial:
         shutil.rmtree(path := self.work / "models" / name, ignore_errors=True)
         return shutil.copytree(like, path) if like else path
 
-    def learn(self, model: Path, names: Sequence[str], most: int | None = None, **flags: Any) -> Path:
-        Learner(model).learn(self.folder(names, most), **flags)
+    def learn(self, model: Path, names: Sequence[str], **flags: Any) -> Path:
+        Learner(model).learn(self.step(names), **flags)
         return model
 
-    @cached_property
-    def truth(self) -> Dataset:
-        test = self.root / "test"
-        if self.tuning:
-            test = self._written("held-out", class_names(self.root / "train"), lambda place: place % 3 == 0)
-        return read_dataset(test, scoring=True, progress=progress_bars(show=False))
-
-    def protocol(
-        self, protocol: str, *, shots: int | None = None, order: int | None = None, **flags: Any
-    ) -> Iterator[tuple[Path, StepReport]]:
-        """The model after each step. `shots` limits the images of the steps after the first."""
-        learner = Learner(model := self.model(f"protocol-{os.getpid()}"))
-        for number, names in enumerate(class_groups(self.root / "train", protocol, order)):
-            yield model, learner.learn(self.folder(names, shots if number else None), **flags)
+    def protocol(self, protocol: str, **flags: Any) -> Iterator[Path]:
+        """The model after each step."""
+        schedule, learner = self.schedule(protocol), Learner(model := self.model(f"protocol-{os.getpid()}"))
+        for step in range(len(schedule.ends)):
+            learner.learn(schedule.training(step), **flags)
+            yield model
 
     def last_model(self, protocol: str, **flags: Any) -> Path:
-        return list(self.protocol(protocol, **flags))[-1][0]
+        return list(self.protocol(protocol, **flags))[-1]
 
     def score(self, model: Path) -> Scores:
         """As `cil eval` does, with the model's own head graph. The backbone is its fp32 twin in torch."""
@@ -90,14 +97,14 @@ class Trial:
 def command_line(description: str | None, *parts: str) -> argparse.Namespace:
     """The arguments of every benchmark that learns from real data. It also turns the feature cache on."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="holds voc, camvid and cifar100, each with train and test")
+    parser.add_argument("data", type=Path, help="holds a folder for each data set, with train and test")
     parser.add_argument("work", type=Path, help="for step folders, models and cached features")
-    parser.add_argument("--tuning", action="store_true", help="score on a third of the training images")
+    parser.add_argument("--validate", action="store_true", help="score a fifth of the training images")
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     remember_features(arguments.work / "features")
-    arguments.trial = lambda name: Trial(arguments.data / name, arguments.work, tuning=arguments.tuning)
+    arguments.trial = lambda name: Trial(arguments.data / name, arguments.work, validate=arguments.validate)
     return arguments
 
 
