@@ -4,7 +4,7 @@
     python benchmarks/ablations.py praka CIFAR100 WORK    # as for praka_cifar100.py
 
 Rows share their first step, so a switch acts from the second. WORK keeps that step and the finished rows, so the same
-command resumes. It exits 1 unless the method keeps its old classes clearly better than both rows that follow it.
+command resumes. It exits 1 unless the method ends clearly above both fine-tuning and itself without distillation.
 """
 
 import argparse
@@ -33,7 +33,7 @@ from cil.tools.bench.run import Runner, RunState
 from cil.tools.bench.splits import Splits, hold_out
 from cil.tools.commands.learn import parse_options
 
-MARGIN = 5  # points
+OVER_FINE_TUNING, OVER_NO_DISTILLATION = 15, 5  # points, over all classes
 DRIFT_IMAGES = 32
 
 
@@ -44,12 +44,12 @@ class Study:
     protocol: Protocol
     classes: int  # the first of the data set
     images_one_in: int
-    switches: tuple[str, ...]  # the most telling first
+    switches: tuple[str, ...]  # the first turns feature distillation off
 
     def rows(self) -> list[Contender]:
         whole = Contender(self.first.method, self.first, self.later)
-        vital, *others = (whole.changed(text, **parse_options([text])) for text in self.switches)
-        return [whole, vital, whole.fine_tuning(), *others, whole.joint()]
+        no_distillation, *others = (whole.changed(text, **parse_options([text])) for text in self.switches)
+        return [whole, no_distillation, whole.fine_tuning(), *others, whole.joint()]
 
     def reduced(self, splits: Splits) -> Splits:
         train = [sample for sample in splits.train.samples if sample.labels[-1] <= self.classes]
@@ -126,13 +126,14 @@ def main() -> None:
     runner.on_finish = measure_drift
     print(f"{len(schedule.splits.train.samples)} training images, on {device}\n")
     print("| Row | Old | New | All | Drift, % |\n" + "|---" * 5 + "|", flush=True)
-    old = []
+    overall = []
     for row, run in zip(rows, runner.run_all(rows), strict=True):
         last, drift = run.stages[-1], journal.load(*drift_entry(row), float)
         cells = ("" if score is None else f"{score:.1f}" for score in (last.old, last.new, last.all, drift))
         print(f"| {run.name} | {' | '.join(cells)} |", flush=True)
-        old.append(last.old or 0)
-    sys.exit(old[0] < max(old[1:3]) + MARGIN)
+        overall.append(last.all or 0)
+    whole, no_distillation, fine_tuning, *_ = overall
+    sys.exit(whole < max(no_distillation + OVER_NO_DISTILLATION, fine_tuning + OVER_FINE_TUNING))
 
 
 if __name__ == "__main__":

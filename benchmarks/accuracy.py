@@ -9,7 +9,7 @@ from trial import command_line, print_row
 from cil.tools.cli import app
 
 # Large surfaces come first, so that the small objects are background until their own step.
-CAMVID_ORDER = "sky,building,road,pavement,tree,car,pole,sign,fence,pedestrian,bicyclist"
+CAMVID_ORDER = "sky,building,road,pavement,tree,car"
 FLAGS = {
     "voc": [
         "--protocol 15-1",

@@ -49,12 +49,17 @@ def main() -> None:
     arguments = parser.parse_args()
     device = choose_device(arguments.device)
     splits, protocol = open_cifar100(arguments.data), Protocol(50, 10)
-    contenders = line_up(["praka"], StepFlags("praka"), splits, protocol, baselines=False)
+    contenders = line_up(
+        ["praka"], StepFlags("praka", options={"precision": "fp32"}), splits, protocol, baselines=False
+    )
     with progress_bars() as progress:
         (run,) = Runner(ClassSchedule(splits, protocol, None), arguments.seed, device, progress).run_all(contenders)
     published = PUBLISHED["praka", "cifar100", protocol]
     found = {"average": run.average or 0, "all": run.stages[-1].all or 0}
-    print(f"{run.seconds / 60:.0f} minutes on {device}. By step:", *(f"{stage.all:.2f}" for stage in run.stages))
+    print(
+        f"{run.seconds / 60:.0f} minutes on {device.where}, in fp32. By step:",
+        *(f"{stage.all:.2f}" for stage in run.stages),
+    )
     for name, score in found.items():
         print(f"{name}: {score:.2f}, published {published[name]:.2f}")
     sys.exit(any(score < published[name] - TOLERANCE for name, score in found.items()))
