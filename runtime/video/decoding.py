@@ -89,7 +89,14 @@ class Decoding:
         if last := self._last:
             number, time = last.number + 1 + skipped, last.time + self._interval(last, stamp)
         self._last_stamp = stamp
-        return Decoded(picture, number, time, picture.duration * self._tick or self._usual_duration)
+        return Decoded(picture, number, time, self._duration(picture, number, time))
+
+    def _duration(self, picture: av.VideoFrame, number: int, time: float) -> float:
+        """The last frame lasts until the track ends. MP4 gives durations in decoding order, so its own can err."""
+        left = (self._stream.duration or 0) * self._tick - time
+        if number + 1 == self._stream.frames and left > self._tick / 2:
+            return left
+        return picture.duration * self._tick or self._usual_duration
 
     def _interval(self, last: Decoded, stamp: int | None) -> float:
         """Seconds since the last frame. A bare stream has no clock, and joined recordings each have their own."""
