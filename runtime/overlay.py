@@ -2,17 +2,26 @@
 
 import colorsys
 import io
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from cil.runtime.arrays import Array, Labels, Pixels
+from cil.runtime.lettering import legible, lettered
 from cil.runtime.names import UNUSED_VALUE
+from cil.runtime.objects.found import FoundObject
 from cil.runtime.predictor import Prediction
+
+Colour = tuple[int, ...]  # RGB
 
 OPACITY = 0.5
 MAX_LEGEND_LINES = 12
+MAX_NAMED_OBJECTS = 100
+MAX_LETTERS = 40
+_PLATE = (20, 22, 28)
+_LUMA, _MID_GREY = (0.299, 0.587, 0.114), 110
 _GOLDEN_TURN = 0.381966  # keeps the hues of any run of values far apart
 
 
@@ -42,34 +51,80 @@ def encode_jpeg(image: Image.Image, quality: int = 90) -> bytes:
     return file.getvalue()
 
 
-def draw_overlay(frame: Pixels, prediction: Prediction) -> Image.Image:
-    """The frame with each class tinted and outlined, and a legend."""
+def draw_overlay(frame: Pixels, prediction: Prediction, objects: Sequence[FoundObject] | None = None) -> Image.Image:
+    """The frame with each class tinted, each object outlined and named, and a legend.
+
+    `objects` stand in for the prediction's own, as those with a track's id do.
+    """
     image, labels, colours = Image.fromarray(frame), prediction.labels, palette(len(prediction.names))
+    objects = prediction.objects if objects is None else objects
     if labels.ndim:
-        opacity = np.where(_edges(labels), np.uint8(255), np.uint8(255 * OPACITY)) * (labels > 0)
+        edges = _edges(_regions(labels, objects), stroke_width(image))
+        opacity = np.where(edges, np.uint8(255), np.uint8(255 * OPACITY)) * (labels > 0)
         image = Image.composite(Image.fromarray(colours.take(labels, axis=0)), image, Image.fromarray(opacity))
         areas = np.bincount(labels.ravel())
         legend = [(value, areas[value] / labels.size) for value in np.argsort(-areas) if value and areas[value]]
     else:
         legend = [(int(labels), prediction.score or 0.0)]
-    line = max(14, image.height // 28)
-    draw, font = ImageDraw.Draw(image), _font(line * 3 // 4)
+    tags = Tags(image)
     for row, (value, share) in enumerate(legend[:MAX_LEGEND_LINES]):
-        text, top = f"{prediction.names[value]} {share:.0%}", row * line
-        draw.rectangle((0, top, line * 1.5 + draw.textlength(text, font), top + line), fill=(20, 22, 28))
-        draw.rectangle(
-            (line / 4, top + line / 4, line * 3 / 4, top + line * 3 / 4), fill=tuple(colours[value].tolist())
-        )
-        draw.text((line * 1.1, top + line / 2), text, fill="white", font=font, anchor="lm")
+        words = _class_name(prediction, value), f"{share:.0%}"
+        tags.put(words, 0, row * tags.height, swatch=tuple(colours[value].tolist()))
+    for found in objects[:MAX_NAMED_OBJECTS]:
+        x, y, _, _ = found.box
+        words = _class_name(prediction, found.value), "" if found.id is None else f"#{found.id}"
+        tags.put(words, x, y - tags.height, colour=tuple(colours[found.value].tolist()))
     return image
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def stroke_width(image: Image.Image) -> int:
+    return max(1, min(image.size) // 360)
 
 
-def _edges(labels: Labels) -> Array:
-    padded = np.pad(labels, 1, mode="edge")
-    neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
-    return np.asarray(np.logical_or.reduce([labels != neighbour for neighbour in neighbours]))
+class Tags:
+    """Words on small plates, which stay within the picture. A plate that would cover an earlier one is left out."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self._image, self._draw = image, ImageDraw.Draw(image)
+        self._taken: list[tuple[int, int, int]] = []  # left, right, top
+        self.height = max(14, min(image.size) // 30)
+
+    def put(self, words: Sequence[str], x: int, y: int, *, colour: Colour = _PLATE, swatch: Colour = ()) -> None:
+        """Each word may need a font of its own."""
+        height, gap = self.height, self.height // 4
+        masks = [lettered(word, height) for word in words if word]
+        indent = height if swatch else gap
+        width = indent + sum(mask.width + gap for mask in masks)
+        left, top = max(0, min(x, self._image.width - width)), max(0, min(y, self._image.height - height))
+        if any(left < right and start < left + width and abs(top - row) < height for start, right, row in self._taken):
+            return
+        self._taken.append((left, left + width, top))
+        self._draw.rectangle((left, top, left + width - 1, top + height - 1), fill=colour)
+        if swatch:
+            self._draw.rectangle((left + gap, top + gap, left + height - gap - 1, top + height - gap - 1), fill=swatch)
+        ink = "black" if np.dot(colour, _LUMA) > _MID_GREY else "white"
+        left += indent
+        for mask in masks:
+            self._image.paste(ink, (left, top), mask)
+            left += mask.width + gap
+
+
+def _class_name(prediction: Prediction, value: int) -> str:
+    name = prediction.names[value]
+    short = name if len(name) <= MAX_LETTERS else f"{name[: MAX_LETTERS - 3]}..."
+    return legible(short, f"class {value}")
+
+
+def _regions(labels: Labels, objects: Sequence[FoundObject]) -> Array:
+    """The labels, with a negative number for each object, so that an edge runs between two that touch."""
+    regions = labels.astype(np.int32)
+    for number, found in enumerate(objects, start=1):
+        x, y, width, height = found.box
+        regions[y : y + height, x : x + width][found.mask] = -number
+    return regions
+
+
+def _edges(regions: Array, width: int) -> Array:
+    padded, inner, far = np.pad(regions, width, mode="edge"), slice(width, -width), 2 * width
+    neighbours = (padded[:-far, inner], padded[far:, inner], padded[inner, :-far], padded[inner, far:])
+    return np.asarray(np.logical_or.reduce([regions != neighbour for neighbour in neighbours]))

@@ -14,12 +14,11 @@ from cil.runtime.arrays import Pixels
 from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
 from cil.runtime.images import IMAGE_SUFFIXES, read_image
-from cil.runtime.inputs import find_images
+from cil.runtime.inputs import IMAGES_A_SECOND, find_images
 from cil.runtime.video import VideoFile, VideoFrame, captured_frames, import_opencv
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 STREAM_TIMEOUT_MS = 5000
-IMAGES_A_SECOND = 2.0
 CHOICES = "Give a camera (0, /dev/video0, csi://0), an rtsp:// or http:// URL, gst:PIPELINE, a video or a folder."
 _CSI = (
     "nvarguscamerasrc sensor-id={} ! video/x-raw(memory:NVMM),width=1280,height=720,format=NV12,framerate=30/1"

@@ -2,11 +2,21 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json, print_note
+from cil.runtime.errors import CilError
+from cil.tools.console import (
+    DEFAULT_MODEL,
+    EngineOption,
+    JsonOption,
+    ModelOption,
+    output,
+    print_json,
+    print_note,
+    print_table,
+)
 from cil.tools.region_options import RoiOption, TileOption
 
 app = typer.Typer()
@@ -17,6 +27,13 @@ def predict(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="An image, a video or a folder of them.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     overlay: Annotated[bool, typer.Option("--overlay", help="Also draw the answers over the images.")] = False,
+    objects: Annotated[bool, typer.Option("--objects", help="Also list every object, in objects.csv.")] = False,
+    zones: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Count in the zones and at the lines of this YAML file.")
+    ] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --zones: which camera of a cameras file.")
+    ] = None,
     roi: RoiOption = None,
     tile: TileOption = None,
     model: ModelOption = DEFAULT_MODEL,
@@ -28,11 +45,41 @@ def predict(
     from cil.tools.predict import predict_into
 
     start, out = time.perf_counter(), out.expanduser()
-    region = Region.parse(roi, tile)
-    summary = predict_into(source.expanduser(), out, model, engine, region, overlay=overlay, say=print_note)
+    region, layout = Region.parse(roi, tile), None
+    if zones:
+        from cil.runtime.cameras.config import read_camera_view
+
+        view = read_camera_view(zones.expanduser(), camera)
+        region = Region(region.roi_xywh or view.region.roi_xywh, region.tile_wh or view.region.tile_wh)
+        layout = view.layout
+    elif camera:
+        raise CilError("--camera chooses a camera of the file that --zones names. Give --zones FILE too.")
+    summary = predict_into(
+        source.expanduser(), out, model, engine, region, overlay=overlay, objects=objects, layout=layout, say=print_note
+    )
     seconds = time.perf_counter() - start
     if as_json:
         print_json({**vars(summary), "out": str(out), "seconds": round(seconds, 3)})
     else:
+        _print_totals(summary.totals)
         count = f"{summary.images:,} image{'s' * (summary.images != 1)}"
         output.print(f"Predicted {count} on {summary.engine} in {seconds:.1f} s, into {out}", soft_wrap=True)
+
+
+def _print_totals(totals: list[dict[str, Any]]) -> None:
+    zones = [
+        (recording["path"], zone["name"], name, entries, float(zone["seconds"][name]))
+        for recording in totals
+        for zone in recording["zones"]
+        for name, entries in zone["entries"].items()
+    ]
+    lines = [
+        (recording["path"], line["name"], name, forward, line["backward"][name])
+        for recording in totals
+        for line in recording["lines"]
+        for name, forward in line["forward"].items()
+    ]
+    if zones:
+        print_table(("Recording", "Zone", "Class", "Entries", "Seconds inside"), zones)
+    if lines:
+        print_table(("Recording", "Line", "Class", "Forward", "Backward"), lines)

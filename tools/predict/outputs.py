@@ -2,18 +2,44 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cil.runtime.arrays import Pixels
+from PIL import Image
+
 from cil.runtime.errors import CilError
 from cil.runtime.files import WholeFiles, write_together
-from cil.runtime.overlay import draw_overlay, encode_jpeg, encode_mask
+from cil.runtime.objects.found import FoundObject
+from cil.runtime.objects.layout import Layout
+from cil.runtime.overlay import encode_jpeg, encode_mask
 from cil.runtime.predictor import Prediction
 from cil.tools.predict.plan import Plan
 
+OBJECT_COLUMNS = ("path", "frame", "id", "class", "score", "x", "y", "width", "height", "area")
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is asked for besides the masks or classes."""
+
+    overlay: bool = False
+    objects: bool = False
+    layout: Layout | None = None  # zones and lines to count
+
+    @property
+    def needs_tracks(self) -> bool:
+        return self.objects or self.layout is not None
+
+    def check_task(self, *, segments: bool) -> None:
+        for flag, given in {"--objects": self.objects, "--zones": self.layout is not None}.items():
+            if given and not segments:
+                raise CilError(
+                    f"{flag} needs a segmentation model, and this one classifies whole images. Leave it out."
+                )
 
 
 @dataclass(frozen=True)
@@ -39,38 +65,52 @@ class Pictures:
                 if item.file.exists() and _identity(item.file) in existing:
                     raise CilError(f"An output would overwrite the input {item.file}. Give --out another folder.")
 
-    def write(self, stem: str, prediction: Prediction, *, over: Pixels | None = None) -> None:
-        """`over` is the image to draw an overlay on. A video's frames go into an overlay video instead."""
-        contents = {}
+    def write_masks(self, stem: str, prediction: Prediction) -> None:
         if self.masks:
-            contents[self.mask_path(stem)] = encode_mask(prediction)
-        if self.overlays and over is not None:
-            contents[self.overlay_path(stem, ".jpg")] = encode_jpeg(draw_overlay(over, prediction))
-        write_together(contents, sync=False)  # waiting for the disk would take longer than a GPU takes for a frame
+            _write({self.mask_path(stem): encode_mask(prediction)})
+
+    def write_overlay(self, stem: str, overlay: Image.Image) -> None:
+        _write({self.overlay_path(stem, ".jpg"): encode_jpeg(overlay)})
 
 
 class Tables:
     """The files about the whole run. They grow in `files`, and so appear only when the run has ended."""
 
-    def __init__(self, files: WholeFiles, out: Path, names: Sequence[str], *, segments: bool) -> None:
-        self._files, self._segments = files, segments
-        self._predictions = out / "predictions.csv"
+    def __init__(self, files: WholeFiles, out: Path, names: Sequence[str], *, segments: bool, objects: bool) -> None:
+        self._files, self._out = files, out
+        self._segments, self._lists_objects = segments, objects
         if segments:
             files.append(out / "classes.txt", "".join(f"{name}\n" for name in names).encode())
         else:
-            self._append(self._predictions, [("path", "class", "score")])
+            self._append("predictions.csv", [("path", "class", "score")])
+        if objects:
+            self._append("objects.csv", [OBJECT_COLUMNS])
 
-    def add(self, path: str, frame: int | None, prediction: Prediction) -> None:
+    def add(self, path: str, frame: int | None, prediction: Prediction, tracked: Sequence[FoundObject] | None) -> None:
+        """`frame` is None for an image. `tracked` are the prediction's objects with their ids, if they have any."""
         listed = _inert(path, "./")
         if not self._segments:
             name = _inert(prediction.names[int(prediction.labels)], "'")
             where = listed if frame is None else f"{listed}#{frame}"
-            self._append(self._predictions, [(where, name, f"{prediction.score:.4f}")])
+            self._append("predictions.csv", [(where, name, f"{prediction.score:.4f}")])
+        if self._lists_objects:
+            rows = [
+                (listed, frame or 0, found.id, _inert(found.name, "'"), f"{found.score:.4f}", *found.box, found.area)
+                for found in (prediction.objects if tracked is None else tracked)
+            ]
+            self._append("objects.csv", rows)
 
-    def _append(self, table: Path, rows: Iterable[Sequence[object]]) -> None:
+    def add_totals(self, totals: list[dict[str, Any]]) -> None:
+        self._files.append(self._out / "totals.json", f"{json.dumps(totals, indent=2)}\n".encode())
+
+    def _append(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         text = io.StringIO()
         csv.writer(text).writerows(rows)
-        self._files.append(table, text.getvalue().encode(errors="backslashreplace"))
+        self._files.append(self._out / table, text.getvalue().encode(errors="backslashreplace"))
+
+
+def _write(contents: dict[Path, bytes]) -> None:
+    write_together(contents, sync=False)  # waiting for the disk would take longer than a GPU takes for a frame
 
 
 def _inert(cell: str, prefix: str) -> str:

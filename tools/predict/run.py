@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cil.export.destination import refuse_file, refuse_inside
 from cil.runtime.engines.cpu import cpu_threads
 from cil.runtime.errors import CilError, raise_together
 from cil.runtime.files import WholeFiles
 from cil.runtime.folder import ModelFolder
+from cil.runtime.objects.layout import Layout
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.progress import progress_bars
 from cil.runtime.region import Region
 from cil.tools.predict.job import Job
-from cil.tools.predict.outputs import Pictures, Tables
+from cil.tools.predict.outputs import Pictures, Tables, Wanted
 from cil.tools.predict.plan import Input, plan_inputs
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Summary:
     model_hash: str
     skipped: list[str]  # the files of a folder that are neither images nor videos
     notes: list[str]
+    totals: list[dict[str, Any]]  # of each recording's zones and lines
 
 
 def predict_into(
@@ -41,10 +43,14 @@ def predict_into(
     region: Region,
     *,
     overlay: bool,
+    objects: bool = False,
+    layout: Layout | None = None,
     say: Callable[[str], object] = lambda note: None,
 ) -> Summary:
     """Inputs that cannot be read are reported together, after all the others are written. `say` gets each note."""
-    plan = plan_inputs(source)
+    plan, wanted = plan_inputs(source), Wanted(overlay, objects, layout)
+    if layout and len(plan.images) == 1 and not plan.videos:
+        raise CilError(f"--zones counts over time, and {source} is one image. Give a video or a folder of frames.")
     refuse_inside(out, model, "the model folder")
     if source.is_dir():
         refuse_inside(out, source, "the input folder")
@@ -57,25 +63,28 @@ def predict_into(
     workers, threads = _share_cores(count)
     step = LoadedStep.open(ModelFolder(model), engine, region, threads=threads)
     segments = step.manifest.settings.task == "segmentation"
+    wanted.check_task(segments=segments)
     pictures = Pictures(out, masks=segments, overlays=overlay)
     pictures.refuse_overwriting(plan)
-    notes = plan.notes()
     with WholeFiles() as files, progress_bars(show=count != 1) as progress:
         task = progress.add_task(f"Predicting on {step.engine.name}", total=count)
-        tables = Tables(files, out, step.names, segments=segments)
+        tables = Tables(files, out, step.names, segments=segments, objects=objects)
         ahead = workers + 1  # one more decodes or writes while the others are in the engine
-        job = Job(step, pictures, tables, ahead, lambda: progress.advance(task), notes.append, problems=unreadable)
+        job = Job(step, wanted, pictures, tables, ahead, lambda: progress.advance(task), problems=unreadable)
         job.run_images(plan.images)
         for item, video in videos.items():
             job.run_video(item, video)
+        if layout:
+            tables.add_totals(job.totals)
         if not job.answered:
             files.discard()
+    notes = [*plan.notes(), *(layout.unknown_classes(step.names) if layout else ()), *job.notes]
     for note in notes:
         say(note)
     if job.answered and job.problems:
         job.problems[-1] += f"\nThe other images ({job.answered:,}) are done, in {out}."
     raise_together(source, job.problems)
-    return Summary(job.answered, step.engine.name, step.hash, plan.skipped, notes)
+    return Summary(job.answered, step.engine.name, step.hash, plan.skipped, notes, job.totals)
 
 
 def _open_videos(items: Sequence[Input]) -> tuple[dict[Input, "VideoFile"], list[str]]:
