@@ -51,5 +51,9 @@ class Dataset:
     boxed: tuple[int, ...] = ()  # labels without any outline: all their pixels are filled boxes
     value_range: ValueRange = "own"  # under which its 16-bit and float images are loaded
 
+    @property
+    def boxes_only(self) -> bool:
+        return 0 < len(self.boxed) == len(self.names) - 1
+
     def images_with(self, label: int) -> int:
         return sum(label in sample.labels for sample in self.samples)

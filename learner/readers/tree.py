@@ -13,11 +13,11 @@ from typing import Protocol
 
 from cil.runtime.errors import CilError
 from cil.runtime.images import IMAGE_SUFFIXES
+from cil.runtime.inputs import is_clutter
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 2**30
-_CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
 _UTF8_FLAG = 0x800
 
 
@@ -27,7 +27,7 @@ def fold(text: str) -> str:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
+    return is_clutter(name) or name.startswith("~$")  # a spreadsheet's lock file
 
 
 class Source(Protocol):

@@ -1,0 +1,117 @@
+"""Drawing an image's labels, the model's answer, and where the two differ."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from cil.learner.dataset import IGNORE, LabelledObject
+from cil.runtime.arrays import Array, Pixels
+from cil.runtime.images import resize_image, resize_labels
+from cil.runtime.overlay import encode_jpeg, palette
+from cil.tools.evaluate.trial import Trial
+
+LONG_SIDE = 560
+Colour = tuple[int, int, int]
+_IGNORED_COLOUR = (150, 150, 150)
+_TINT, _FAULT_TINT = 0.35, 0.85
+
+
+class Fault(Enum):
+    """Its words and its colour. People who confuse red and green can tell these apart."""
+
+    MISSED = "missed", (60, 170, 255)
+    FALSE = "false alarm", (255, 120, 20)
+    CONFUSED = "wrong class", (255, 240, 90)
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    jpeg: bytes
+    key: tuple[tuple[str, Colour], ...] = ()  # what its colours mean
+
+
+class Canvas:
+    """The region of interest of one image, at the page's size."""
+
+    def __init__(self, trial: Trial, names: Sequence[str]) -> None:
+        left, top, right, bottom = trial.roi_xyxy
+        self._trial, self._names, self._colours = trial, names, palette(len(names))
+        self._window = np.s_[top:bottom, left:right]
+        self._scale = LONG_SIDE / max(right - left, bottom - top)
+        self._size_wh = max(1, round((right - left) * self._scale)), max(1, round((bottom - top) * self._scale))
+        self._photo = resize_image(np.ascontiguousarray(trial.image[self._window]), self._size_wh)
+
+    def photo(self) -> Panel:
+        return _panel("", self._photo, ())
+
+    def areas(self, title: str, labels: Array) -> Panel:
+        picture, key = self._photo.copy(), []
+        for label in np.unique(labels[self._window]):
+            if label:
+                key.append(("ignored", _IGNORED_COLOUR) if label == IGNORE else self._key_of(label))
+                inside = self._shrink(labels == label)
+                _tint(picture, inside, key[-1][1], _TINT)
+                picture[inside & ~ndimage.binary_erosion(inside, iterations=2, border_value=1)] = key[-1][1]
+        return _panel(title, picture, key)
+
+    def wrong_pixels(self, found: Array) -> Panel:
+        truth = self._trial.truth
+        wrong = (truth != found) & (truth != IGNORE)
+        places = {
+            Fault.FALSE: wrong & (truth == 0),
+            Fault.MISSED: wrong & (found == 0),
+            Fault.CONFUSED: wrong & (truth != 0) & (found != 0),
+        }
+        picture = self._faded()
+        for fault, inside in places.items():
+            _tint(picture, self._shrink(inside), fault.value[1], _FAULT_TINT)
+        return _panel("Errors", picture, [fault.value for fault in Fault if places[fault].any()])
+
+    def boxes(self, title: str, objects: Sequence[LabelledObject]) -> Panel:
+        key = {label: self._key_of(label) for label in sorted({found.label for found in objects})}
+        return _panel(
+            title, self._framed(self._photo, ((found, key[found.label][1]) for found in objects)), key.values()
+        )
+
+    def wrong_boxes(self, faults: Mapping[Fault, Sequence[LabelledObject]]) -> Panel:
+        coloured = ((found, fault.value[1]) for fault, objects in faults.items() for found in objects)
+        key = [fault.value for fault, objects in faults.items() if objects]
+        return _panel("Errors", self._framed(self._faded(), coloured), key)
+
+    def _key_of(self, label: int) -> tuple[str, Colour]:
+        red, green, blue = self._colours[label].tolist()
+        return self._names[label], (red, green, blue)
+
+    def _faded(self) -> Pixels:
+        grey = (0.55 * self._photo.mean(axis=2)).astype(np.uint8)
+        return np.dstack([grey] * 3)
+
+    def _shrink(self, inside: Array) -> Array:
+        """A pixel of the picture is set if any that it covers is, so that the smallest error stays visible."""
+        part = inside[self._window]
+        if self._scale >= 1:
+            return resize_labels(part, self._size_wh)
+        for axis, length in enumerate(self._size_wh[::-1]):
+            part = np.logical_or.reduceat(part, np.arange(length) * part.shape[axis] // length, axis)
+        return part
+
+    def _framed(self, picture: Pixels, objects: Iterable[tuple[LabelledObject, Colour]]) -> Pixels:
+        image = Image.fromarray(picture)
+        draw = ImageDraw.Draw(image)
+        for found, colour in objects:
+            corners = (np.array(found.box_xyxy) - self._trial.roi_xyxy[:2] * 2) * self._scale
+            draw.rectangle(corners.tolist(), outline=colour, width=3)
+        return np.asarray(image)
+
+
+def _tint(picture: Pixels, inside: Array, colour: Colour, strength: float) -> None:
+    picture[inside] = (1 - strength) * picture[inside] + strength * np.array(colour)
+
+
+def _panel(title: str, picture: Pixels, key: Iterable[tuple[str, Colour]]) -> Panel:
+    return Panel(title, encode_jpeg(Image.fromarray(picture)), tuple(key))

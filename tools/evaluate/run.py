@@ -1,0 +1,111 @@
+"""Scoring a committed step on a labelled folder."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cil.learner.dataset import Dataset
+from cil.learner.flags import check_task
+from cil.learner.readers import read_dataset
+from cil.learner.readers.listing import some
+from cil.learner.scoring import Scorer, Scores
+from cil.runtime.folder import ModelFolder
+from cil.runtime.manifest import Manifest
+from cil.runtime.predictor import Predictor
+from cil.runtime.prefetch import prefetch
+from cil.runtime.progress import progress_bars
+from cil.runtime.region import Region, RoiLike, TileLike
+from cil.tools.evaluate.calibration import Calibration, calibration_of
+from cil.tools.evaluate.objects import ObjectScorer, ObjectScores
+from cil.tools.evaluate.trial import Trial, run_trial
+from cil.tools.evaluate.worst import WorstImage, WorstImages
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    where: str
+    engine: str
+    model_hash: str
+    notes: list[str]
+    objects: ObjectScores | None = None  # where the labels tell objects apart
+    boxes_only: bool = False  # then the pixels' scores are against filled boxes, and the objects' matter
+    calibration: Calibration | None = None  # of a classifier
+    worst: tuple[WorstImage, ...] = ()
+
+    def document(self) -> dict[str, object]:
+        document = self.scores.document()
+        if self.objects:
+            document["objects"] = asdict(self.objects)
+        if self.scores.task == "classification":
+            document["calibration_error"] = self.calibration.error if self.calibration else None
+        return {**document, "engine": self.engine, "model_hash": self.model_hash}
+
+
+def evaluate_model(
+    model: Path,
+    folder: Path,
+    engine: str,
+    *,
+    roi: RoiLike = None,
+    tile: TileLike = None,
+    mask_threshold: int | None = None,
+    worst: int = 0,
+) -> Evaluation:
+    """`worst` is how many of the worst images to draw."""
+    snapshot, region = ModelFolder(model).load(), Region.parse(roi, tile)
+    settings = snapshot.manifest.settings
+    region.check_task(settings.task)
+    with progress_bars() as progress:
+        data = read_dataset(
+            folder, scoring=True, value_range=settings.value_range, mask_threshold=mask_threshold, progress=progress
+        )
+        check_task(data, snapshot)
+        predictor = Predictor(model, engine=engine, roi=roi, tile=tile)
+        loaded = prefetch(lambda sample: (sample, *sample.load()), data.samples, ahead=4)
+        trials = (run_trial(predictor, region, *item) for item in loaded)
+        tracked = progress.track(trials, len(data.samples), description="Scoring")
+        return _evaluate(data, snapshot.manifest, predictor, tracked, worst)
+
+
+def _evaluate(
+    data: Dataset, manifest: Manifest, predictor: Predictor, trials: Iterable[Trial], worst: int
+) -> Evaluation:
+    scorer = Scorer(data, predictor.names)
+    object_scorer = ObjectScorer(data, scorer.label_of_value)
+    worst_images = WorstImages(data, scorer, worst)
+    confidences, rights = [], []
+    for trial in trials:
+        pairs = scorer.add(trial.truth, trial.prediction.labels)
+        matching = object_scorer.add(trial)
+        worst_images.consider(trial, pairs, matching)
+        if trial.prediction.score is not None and trial.prediction.labels:  # a rejection claims no confidence
+            confidences.append(trial.prediction.score)
+            rights.append(scorer.label_of_value[trial.prediction.labels] == trial.truth.item())
+    scores = scorer.scores()
+    return Evaluation(
+        scores=scores,
+        where=data.where,
+        engine=predictor.engine,
+        model_hash=predictor.model_hash,
+        notes=[*data.warnings, *_notes(data, manifest, scores)],
+        objects=object_scorer.scores(),
+        boxes_only=data.boxes_only,
+        calibration=calibration_of(np.array(confidences), np.array(rights)) if confidences else None,
+        worst=worst_images.ranked(),
+    )
+
+
+def _notes(data: Dataset, manifest: Manifest, scores: Scores) -> list[str]:
+    unlearned = [name for name in data.names[1:] if not manifest.find(name) and name != manifest.names[0]]
+    unlabelled = [name for name in scores.details if name not in data.names and name != manifest.names[0]]
+    lists = {
+        "The model has not learned these classes, which score 0": unlearned,
+        "The folder has no labels of these classes, so every answer of them counts as wrong": unlabelled,
+        "These classes have boxes only, so their pixels are scored against filled boxes. Judge them as objects": [
+            data.names[label] for label in data.boxed
+        ],
+    }
+    return [f"{cause}: {some(names, 20)}" for cause, names in lists.items() if names]

@@ -1,0 +1,98 @@
+"""Keeping the images on which the model does worst, as small pictures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cil.learner.dataset import Dataset, LabelledObject
+from cil.learner.readers.layout import shared_depth
+from cil.learner.scoring import Scorer
+from cil.runtime.arrays import Array
+from cil.tools.evaluate.objects import Matching
+from cil.tools.evaluate.pictures import Canvas, Fault, Panel
+from cil.tools.evaluate.trial import Trial
+
+Pairs = tuple[Array, Array, Array]  # true labels, answers, and how often they meet
+_MOST_FINDINGS = 3
+
+
+@dataclass(frozen=True)
+class WorstImage:
+    name: str  # within the folder
+    cost: float  # it orders them
+    findings: tuple[str, ...]
+    panels: tuple[Panel, ...]
+
+
+class WorstImages:
+    """An image without errors is never among them."""
+
+    def __init__(self, data: Dataset, scorer: Scorer, count: int) -> None:
+        self._data, self._scorer, self._count = data, scorer, count
+        self._names = scorer.names
+        self._shared_folders = shared_depth(Path(sample.name).parent.parts for sample in data.samples)
+        self._pixels = np.zeros(len(self._names))
+        self._pixels[: len(data.pixel_counts)] = data.pixel_counts
+        self._kept: list[WorstImage] = []
+
+    def ranked(self) -> tuple[WorstImage, ...]:
+        return tuple(self._kept)
+
+    def consider(self, trial: Trial, pairs: Pairs, matching: Matching) -> None:
+        if not self._count:
+            return
+        cost = self._cost(trial, pairs, matching)
+        if cost > (self._kept[-1].cost if len(self._kept) == self._count else 0):
+            findings, panels = self._show(trial, pairs, matching)
+            name = "/".join(Path(trial.name).parts[self._shared_folders :])
+            self._kept.append(WorstImage(name, cost, tuple(findings), panels))
+            self._kept = sorted(self._kept, key=lambda image: -image.cost)[: self._count]
+
+    def _cost(self, trial: Trial, pairs: Pairs, matching: Matching) -> float:
+        truths, answers, counts = pairs
+        wrong = counts * (truths != answers)
+        if self._data.task == "classification":
+            return float(wrong.sum() * (1 + (trial.prediction.score or 0)))  # the surest mistakes first
+        if self._data.boxes_only:
+            return len(matching.missed) + len(matching.false)
+        # Against each class's own size, as in the mean IoU, or a small class would never show.
+        weights = np.divide(1, self._pixels, out=np.zeros_like(self._pixels), where=self._pixels > 0)
+        return float(wrong @ (weights[truths] + weights[answers]))
+
+    def _show(self, trial: Trial, pairs: Pairs, matching: Matching) -> tuple[list[str], tuple[Panel, ...]]:
+        canvas = Canvas(trial, self._names)
+        if self._data.task == "classification":
+            truth, answer = (self._names[labels.item()] for labels in pairs[:2])
+            score = f" at {trial.prediction.score:.0%}" if trial.prediction.labels and trial.prediction.score else ""
+            return [f"Labelled {truth}", f"Answered {answer}{score}"], (canvas.photo(),)
+        if self._data.boxes_only:
+            findings = [*self._count_objects(matching.missed, "missed"), *self._count_objects(matching.false, "false")]
+            faults = {Fault.MISSED: matching.missed, Fault.FALSE: matching.false}
+            answered = [*matching.found, *matching.false]
+            return findings, (
+                canvas.boxes("Labels", trial.objects),
+                canvas.boxes("Model", answered),
+                canvas.wrong_boxes(faults),
+            )
+        found = self._scorer.label_of_value[trial.prediction.labels]
+        panels = (canvas.areas("Labels", trial.truth), canvas.areas("Model", found), canvas.wrong_pixels(found))
+        return self._largest_confusions(pairs), panels
+
+    def _count_objects(self, objects: Sequence[LabelledObject], fault: str) -> list[str]:
+        counts = Counter(self._names[found.label] for found in objects)
+        return [f"{name}: {count} {fault}" for name, count in counts.most_common(_MOST_FINDINGS)]
+
+    def _largest_confusions(self, pairs: Pairs) -> list[str]:
+        truths, _, counts = pairs
+        findings = []
+        for truth, answer, count in sorted(zip(*pairs, strict=True), key=lambda pair: -pair[2]):
+            if truth and answer != truth:
+                share = 100 * count / counts[truths == truth].sum()
+                fault = f"taken for {self._names[answer]}" if answer else "missed"
+                findings.append(f"{self._names[truth]}: {share:.1f}% {fault}")
+            elif answer != truth:
+                findings.append(f"{self._names[answer]}: {count:,} false pixels")
+        return findings[:_MOST_FINDINGS]
