@@ -39,6 +39,8 @@ def binary_heads_graph(weight: Array, bias: Array, values: Sequence[int], size_w
     sizes = graph.op("Concat", leading, graph.ints(height, width), axis=0)
     logits = graph.op("Resize", logits, "", "", sizes, mode="linear")
     graph.output("labels", graph.best_value(logits, [0, *values]), np.int32, ["N", height, width])
+    confidence = graph.op("ReduceMax", graph.op("Softmax", logits, axis=1), graph.ints(1), keepdims=0)
+    graph.output("confidence", confidence, np.float32, ["N", height, width])
     return graph.serialize()
 
 

@@ -1,7 +1,9 @@
 """A small builder for ONNX graphs. Written node by node, they need no torch and come out the same each time.
 
 A backbone graph maps `image` UINT8 [N, H, W, 3] to `features`.
-A head graph maps `features`, and `image` if it asks for it, to `labels` INT32: [N, H, W], or [N] with `score` [N].
+A head graph maps `features`, and `image` if it asks for it, to `labels` INT32.
+A classifier's are [N], with `score` [N].
+A segmenter's are [N, H, W], with `confidence` [N, H, W], and `boxes` [N, rows, columns, 6] if it has learned boxes.
 """
 
 from collections.abc import Mapping, Sequence

@@ -11,7 +11,7 @@ from cil.runtime.folder import Snapshot
 
 
 def whole_graph(snapshot: Snapshot, precision: Precision) -> onnx.ModelProto:
-    """`image` UINT8 [N, H, W, 3] to `labels`, and `score` for classification."""
+    """`image` UINT8 [N, H, W, 3] to the head's outputs, which export/graph.py lists."""
     graph = snapshot.read("backbone")
     if precision == "fp16":
         graph = half_precision(graph)
@@ -33,5 +33,6 @@ def describe(snapshot: Snapshot, precision: Precision) -> dict[str, str]:
         "task": manifest.settings.task,
         "model_hash": snapshot.hash,
         "precision": precision,
+        "tile": json.dumps(manifest.settings.tile),
         "value_range": json.dumps(manifest.settings.value_range),
     }

@@ -40,8 +40,8 @@ class FixedFlags:
         if model is None:
             return
         problems = [
-            f"--{flag.replace('_', '-')} {_show(asked)} contradicts {model.folder.path}, whose first step fixed it at "
-            f"{_show(fixed)}. Leave the flag out, or start another model with --model."
+            f"--{flag.replace('_', '-')} {show_setting(asked)} contradicts {model.folder.path}, whose first step "
+            f"fixed it at {show_setting(fixed)}. Leave the flag out, or start another model with --model."
             for flag, asked in vars(self).items()
             if asked is not None and asked != (fixed := getattr(model.manifest.settings, flag))
         ]
@@ -68,5 +68,5 @@ def check_range(flag: str, value: float | None, lowest: float, highest: float = 
         raise CilError(f"{flag} {value} is out of range. Give a number from {lowest:,} to {highest:,}.")
 
 
-def _show(value: object) -> str:
+def show_setting(value: object) -> str:
     return "x".join(map(str, value)) if isinstance(value, tuple) else "none" if value is None else str(value)

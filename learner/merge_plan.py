@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cil.learner.flags import show_setting
 from cil.runtime.contrast import show_value_range
 from cil.runtime.errors import raise_together
 from cil.runtime.folder import Snapshot, sha256
@@ -31,7 +32,8 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
     a, b = ours.manifest.settings, theirs.manifest.settings
     facts = {"task": (a.task, b.task), "--backbone": (a.backbone, b.backbone)}
     if a.task == b.task:
-        facts["--size"] = "{}x{}".format(*a.size), "{}x{}".format(*b.size)
+        facts["--size"] = show_setting(a.size), show_setting(b.size)
+        facts["--tile"] = show_setting(a.tile), show_setting(b.tile)
     if isinstance(a.value_range, tuple) or isinstance(b.value_range, tuple):
         facts["--value-range"] = show_value_range(a.value_range), show_value_range(b.value_range)
     problems = [

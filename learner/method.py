@@ -72,6 +72,8 @@ class Outcome:
     reference: Callable[[Pixels], Labels]  # the learner's own fp32 answer for a batch at the model's size
     replay_scores: dict[int, tuple[float, float]] = field(default_factory=dict)  # old value: percent before, after
     notes: tuple[str, ...] = ()
+    fit: dict[int, float] = field(default_factory=dict)  # today's value: percent, on the step's own images
+    boxed: frozenset[int] = frozenset()  # the values for which the head gives boxes
     # Where the backbone is an earlier step's, which checked its graph: the features that `reference` starts from.
     features: Callable[[Pixels], Array] | None = None
     device: "Device | None" = None  # where an option chose another precision than the step's

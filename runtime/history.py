@@ -1,4 +1,7 @@
-"""The changes that need neither images nor torch: undo and rename."""
+"""The changes that need neither images nor torch: undo, rename, and whether a class is counted."""
+
+from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -37,24 +40,47 @@ def _why_no_history(manifest: Manifest) -> str:
 def rename(folder: ModelFolder, old: str, new: str) -> Snapshot:
     """Give a class another name, as a logged step that can be undone. Its id and mask value stay."""
     name = clean_name(new)
+
+    def renamed(manifest: Manifest, record: ClassRecord) -> ClassRecord:
+        if name != record.name:
+            _check_name_is_free(manifest, record, name)
+        return replace(record, name=name)
+
+    return _change_class(folder, old, "rename", renamed)
+
+
+def set_countable(folder: ModelFolder, name: str, countable: bool) -> Snapshot:
+    """Say whether a class has objects, as a logged step that can be undone. Its masks stay as they are."""
+
+    def marked(manifest: Manifest, record: ClassRecord) -> ClassRecord:
+        if manifest.settings.task != "segmentation":
+            raise CilError(f"{folder.path} classifies whole images, so it has no objects to count.")
+        return replace(record, countable=bool(countable))
+
+    return _change_class(folder, name, "adjust", marked)
+
+
+def _change_class(
+    folder: ModelFolder,
+    name: str,
+    kind: Literal["rename", "adjust"],
+    change: Callable[[Manifest, ClassRecord], ClassRecord],
+) -> Snapshot:
     folder.load()
     with folder.writing() as writer:
         current = folder.load()
-        record = current.manifest.require(old)
-        if name == record.name:
+        record = current.manifest.require(name)
+        if (changed := change(current.manifest, record)) == record:
             return current
-        _check_name_is_free(current.manifest, record, name)
-        classes = tuple(replace(item, name=name) if item is record else item for item in current.manifest.classes)
         tensor_bytes = sum(tensor.nbytes for tensor in current.tensors.values())
-        manifest = replace(
-            current.manifest, classes=classes, objects=current.manifest.objects | {"previous": current.hash}
-        )
-        manifest = manifest.with_step(StepRecord(kind="rename", values=(record.value,), tensor_bytes=tensor_bytes))
+        objects = current.manifest.objects | {"previous": current.hash}
+        manifest = replace(current.manifest.with_changed(changed), objects=objects)
+        manifest = manifest.with_step(StepRecord(kind=kind, values=(record.value,), tensor_bytes=tensor_bytes))
         store = Store(manifest, current.tensors)
         budget = manifest.settings.budget
         if budget is not None and (size := len(encode_store(store))) > budget:
             raise CilError(
-                f"With the new name and its line in the log, the store needs {size:,} bytes, and its budget is "
+                f"With this change and its line in the log, the store needs {size:,} bytes, and its budget is "
                 f"{budget:,}. The model is unchanged. Choose a shorter name, or raise --budget with the next cil learn."
             )
         return writer.commit(store, {})

@@ -13,8 +13,9 @@ from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
 from cil.runtime.names import MAX_VALUE, UNUSED_VALUE, name_key, rejection_name
 
-FORMAT = 1
+FORMAT = 2
 MAX_SIDE = 2048
+MAX_SENSITIVITY = 5
 
 Task = Literal["segmentation", "classification"]
 Role = Literal["backbone", "head", "weights", "previous"]
@@ -42,6 +43,7 @@ class Settings(Record, frozen=True, kw_only=True):
     min_images: Count = 1  # fewest images behind any stored row
     unknown: float | None = None  # classification answers "unknown" beyond this distance
     value_range: ValueRange = None  # how 16-bit and float images become 8 bits
+    tile: tuple[Side, Side] | None = None  # the model sees frames in tiles of this many pixels
 
 
 class ClassRecord(Record, frozen=True, kw_only=True):
@@ -50,10 +52,13 @@ class ClassRecord(Record, frozen=True, kw_only=True):
     value: Value
     step: Count  # the step that introduced it, from 1
     images: Count
+    sensitivity: Annotated[int, Meta(ge=-MAX_SENSITIVITY, le=MAX_SENSITIVITY)] = 0  # each notch doubles its odds
+    countable: bool = True  # False for a surface such as road, which has no objects
+    boxed: bool = False  # the head gives boxes for it, so touching objects are told apart
 
 
 class StepRecord(Record, frozen=True, kw_only=True):
-    kind: Literal["learn", "merge", "forget", "rename"]
+    kind: Literal["learn", "merge", "forget", "rename", "adjust"]
     link: str = ""  # hash of this record and the link before it
     digest: ShortHash | None = None  # of the images and labels learned, in any order
     merged: tuple[ShortHash, ...] = ()  # digests that a merge brought along
@@ -107,9 +112,14 @@ class Manifest(Record, frozen=True, kw_only=True):
             value += 1
         return replace(self, classes=tuple(classes), next_value=value)
 
+    def with_changed(self, record: ClassRecord) -> "Manifest":
+        """With `record` in place of the class that has its mask value."""
+        return replace(self, classes=tuple(record if item.value == record.value else item for item in self.classes))
+
     def with_step(self, step: StepRecord) -> "Manifest":
+        """A step is always written in today's format. That is the whole migration of an earlier manifest."""
         link = step_link(self.steps[-1].link if self.steps else "", step)
-        return replace(self, steps=(*self.steps, replace(step, link=link)))
+        return replace(self, format=FORMAT, steps=(*self.steps, replace(step, link=link)))
 
 
 def canonical_json(value: Any) -> bytes:

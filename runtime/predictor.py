@@ -31,6 +31,8 @@ class Prediction:
     model_hash: str  # SHA-256 of the store that answered
     classes: tuple[ClassRecord, ...] = ()
     area_scale: float = 1.0  # the image's pixels for each of the model's
+    confidence: Array | None = None  # segmentation only: [H, W] the probability of each pixel's label
+    box_votes: Array | None = None  # [n, 6] from which `objects` come: mask value, score, left, top, right, bottom
 
     @cached_property
     def objects(self) -> tuple[FoundObject, ...]:
@@ -44,20 +46,21 @@ class LoadedStep:
     """An engine with the names that belong to it. It never changes, so one answer cannot mix two steps."""
 
     def __init__(self, engine: Engine, region: Region) -> None:
-        self.engine, self.region = engine, region
-        self.manifest = engine.snapshot.manifest
+        self.engine, self.manifest = engine, engine.snapshot.manifest
+        self.region = region.for_model(self.manifest.settings)
         self.names, self.hash = self.manifest.names, engine.snapshot.hash
         self.number = len(self.manifest.steps)
-        region.check_task(self.manifest.settings.task)
 
     @classmethod
     def open(cls, folder: ModelFolder, engine: str, region: Region, *, threads: int | None = None) -> "LoadedStep":
         return cls(with_newest_step(folder, lambda snapshot: open_engine(snapshot, engine, threads=threads)), region)
 
     def predict(self, frame: Pixels) -> Prediction:
-        labels, score = self.region.answer(frame, self.engine.run)
+        labels, score, confidence, box_votes = self.region.answer(frame, self.engine.run)
         area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
-        return Prediction(labels, self.names, score, self.hash, classes=self.manifest.classes, area_scale=area_scale)
+        return Prediction(
+            labels, self.names, score, self.hash, self.manifest.classes, area_scale, confidence, box_votes
+        )
 
 
 class Predictor:

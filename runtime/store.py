@@ -24,6 +24,7 @@ _BLANK = "0" * 64
 _ENTRY_KEYS = {"dtype", "shape", "data_offsets"}
 _EXTRA = "its header holds more than the manifest and the list of tensors"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+_UNKNOWN_FIELD = "Object contains unknown field"  # as msgspec words it
 _MOST_PADDING = 64
 _MOST_FAULTS_SHOWN = 5
 
@@ -114,6 +115,8 @@ def _parse(data: bytes, where: object) -> Store:
     try:
         store = Store(msgspec.convert(fields, Manifest), safetensors.numpy.load(data))
     except (msgspec.ValidationError, safetensors.SafetensorError, *_MALFORMED) as error:
+        if str(error).startswith(_UNKNOWN_FIELD):  # the checksum holds, so a program wrote it so
+            raise DamagedModel(f"{where} is newer than this cil can read: {error}. Upgrade cil.") from error
         raise Fault(f"its contents are malformed ({error})") from error
     if problems := schema_problems(store.manifest.settings.method, store.tensors) or _contradictions(store):
         raise Fault("; ".join(problems[:_MOST_FAULTS_SHOWN]))

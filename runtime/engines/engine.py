@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 class Answer(NamedTuple):
     labels: Labels  # [H, W], or 0-d for classification
     score: float | None
+    confidence: Array | None = None  # [H, W] the probability of each pixel's label. Heads of format 1 give none
+    box_votes: Array | None = None  # [n, 6] mask value, score, left, top, right, bottom; None without learned boxes
 
 
 class Trunk:
@@ -83,11 +85,15 @@ class Engine:
             raise DamagedModel(f"The step in {where} gives a label that has no name. Go back with: cil undo")
 
     def run(self, frame: Pixels) -> Answer:
-        """RGB [H, W, 3] of any size, to labels at the model's size. Threads may share an engine."""
+        """RGB [H, W, 3] of any size, to labels at the model's size. Threads may share an engine.
+
+        `box_votes` is still the head's own [rows, columns, 6], with corners as shares of the frame.
+        """
         with self.trunk.turn:
-            outputs = self._head(self.trunk.run(frame))
-            labels = self.backend.download(outputs["labels"])[0, ...]
-            return Answer(labels, float(self.backend.download(outputs["score"])[0]) if "score" in outputs else None)
+            batch = self._head(self.trunk.run(frame))
+            outputs = {name: self.backend.download(tensor)[0, ...] for name, tensor in batch.items()}
+        score = float(outputs["score"]) if "score" in outputs else None
+        return Answer(outputs["labels"], score, outputs.get("confidence"), outputs.get("boxes"))
 
 
 def with_newest_step(folder: ModelFolder, use: Callable[[Snapshot], Result]) -> Result:

@@ -13,7 +13,7 @@ MIN_REGION = 16  # pixels at the model's size; a smaller region is a speck, and 
 
 def countable_classes(prediction: "Prediction") -> dict[int, str]:
     """Names by mask value."""
-    return {record.value: record.name for record in prediction.classes}
+    return {record.value: record.name for record in prediction.classes if record.countable}
 
 
 def find_objects(prediction: "Prediction") -> tuple[FoundObject, ...]:
@@ -21,5 +21,5 @@ def find_objects(prediction: "Prediction") -> tuple[FoundObject, ...]:
     if not prediction.labels.ndim:
         return ()
     names = countable_classes(prediction)
-    found = connected_regions(prediction.labels, names, None, MIN_REGION * prediction.area_scale)
+    found = connected_regions(prediction.labels, names, prediction.confidence, MIN_REGION * prediction.area_scale)
     return tuple(sorted(found, key=lambda item: item.area, reverse=True))

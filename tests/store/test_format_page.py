@@ -34,7 +34,7 @@ def read_store(data):
     about = json.loads(header.pop("__metadata__")["cil"])
     assert max(entry["data_offsets"][1] for entry in header.values()) == len(body)
     assert digest(data.replace(about["checksum"].encode(), b"0" * 64, 1)) == about["checksum"]
-    assert about["format"] == 1
+    assert about["format"] == 2
     link = ""
     for step in about["steps"]:
         rest = json.dumps({key: step[key] for key in step if key != "link"}, sort_keys=True, separators=(",", ":"))

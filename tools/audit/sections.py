@@ -56,7 +56,13 @@ _STORE_PARTS = (
     Term("Shared", "Statistics of how features vary, over all classes together."),
     Term("Header", "The store's table of contents: names, settings, checksums and the log."),
 )
-_STEP_VERBS = {"learn": "Learned", "merge": "Took from another model:", "forget": "Forgot", "rename": "Renamed"}
+_STEP_VERBS = {
+    "learn": "Learned",
+    "merge": "Took from another model:",
+    "forget": "Forgot",
+    "rename": "Renamed",
+    "adjust": "Adjusted",
+}
 
 
 def overview(audit: Audit) -> list[Section]:
