@@ -20,10 +20,19 @@ class _ReportedProgress(Progress):
         self._listener(task.description, int(task.completed), int(task.total or 0))
 
 
+class _Bars(Progress):
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            self.stop()
+        else:  # the bars go, so that the error's one line is all that is left
+            self.live.transient = True
+            self.live.stop()
+
+
 def progress_bars(*, show: bool | Listener = True) -> Progress:
     if callable(show):
         return _ReportedProgress(show)
-    return Progress(
+    return _Bars(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),

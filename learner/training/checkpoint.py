@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from cil.learner.training.session import Session
-from cil.runtime.errors import CilError
+from cil.runtime.errors import CilError, remedy_for
 from cil.runtime.files import write_atomically
 from cil.runtime.manifest import canonical_json
 from cil.runtime.store import METADATA_KEY
@@ -40,7 +40,7 @@ class Checkpoint:
             write_atomically(path, safetensors.torch.save(tensors, {METADATA_KEY: canonical_json(about).decode()}))
         except OSError as error:
             raise CilError(
-                f"Cannot write {path}: {error.strerror}. The model is unchanged. Free some space and run it again."
+                f"Cannot write {path}: {error.strerror}. The model is unchanged. {remedy_for(error)}"
             ) from error
 
     def restore(self) -> int:
