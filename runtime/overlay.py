@@ -40,8 +40,17 @@ def encode_mask(prediction: Prediction) -> bytes:
     else:
         mask = Image.fromarray(prediction.labels.astype(np.uint8))
         mask.putpalette(palette(256).tobytes())
+    return _encode_png(mask)
+
+
+def encode_confidence(confidence: Array) -> bytes:
+    """A grey PNG in which 255 is a probability of 1."""
+    return _encode_png(Image.fromarray(np.rint(255 * confidence).astype(np.uint8)))
+
+
+def _encode_png(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    mask.save(file, "PNG", compress_level=1)
+    image.save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 

@@ -57,7 +57,8 @@ def test_a_failed_write_names_its_file_and_leaves_old_and_new_places_as_they_wer
         with file_size_limit(limit):
             result = cil(*arguments.split())
         assert (result.status, result.out) == (2, "")
-        assert result.err.count("\n") == 1 and f"{named}: File too large" in result.err
+        *finished_stages, error = result.err.splitlines()
+        assert f"{named}: File too large" in error and all(line.startswith("Checking") for line in finished_stages)
         assert (folder_bytes(Path()), sorted(Path().rglob("*"))) == before
         assert cil(*arguments.split()).status == 0
 

@@ -28,6 +28,9 @@ def predict(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
     overlay: Annotated[bool, typer.Option("--overlay", help="Also draw the answers over the images.")] = False,
     objects: Annotated[bool, typer.Option("--objects", help="Also list every object, in objects.csv.")] = False,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Also write how sure the model is of each pixel.")
+    ] = False,
     zones: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Count in the zones and at the lines of this YAML file.")
     ] = None,
@@ -55,7 +58,16 @@ def predict(
     elif camera:
         raise CilError("--camera chooses a camera of the file that --zones names. Give --zones FILE too.")
     summary = predict_into(
-        source.expanduser(), out, model, engine, region, overlay=overlay, objects=objects, layout=layout, say=print_note
+        source.expanduser(),
+        out,
+        model,
+        engine,
+        region,
+        overlay=overlay,
+        objects=objects,
+        confidence=confidence,
+        layout=layout,
+        say=print_note,
     )
     seconds = time.perf_counter() - start
     if as_json:

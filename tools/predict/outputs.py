@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.files import WholeFiles, write_together
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.objects.layout import Layout
-from cil.runtime.overlay import encode_jpeg, encode_mask
+from cil.runtime.overlay import encode_confidence, encode_jpeg, encode_mask
 from cil.runtime.predictor import Prediction
 from cil.tools.predict.plan import Plan
 
@@ -28,6 +29,7 @@ class Wanted:
 
     overlay: bool = False
     objects: bool = False
+    confidence: bool = False
     layout: Layout | None = None  # zones and lines to count
 
     @property
@@ -35,7 +37,8 @@ class Wanted:
         return self.objects or self.layout is not None
 
     def check_task(self, *, segments: bool) -> None:
-        for flag, given in {"--objects": self.objects, "--zones": self.layout is not None}.items():
+        flags = {"--objects": self.objects, "--confidence": self.confidence, "--zones": self.layout is not None}
+        for flag, given in flags.items():
             if given and not segments:
                 raise CilError(
                     f"{flag} needs a segmentation model, and this one classifies whole images. Leave it out."
@@ -48,6 +51,7 @@ class Pictures:
 
     out: Path
     masks: bool
+    confidence: bool
     overlays: bool
 
     def mask_path(self, stem: str) -> Path:
@@ -56,18 +60,33 @@ class Pictures:
     def overlay_path(self, stem: str, suffix: str) -> Path:
         return self.out / "overlays" / f"{stem}{suffix}"
 
+    def confidence_path(self, stem: str) -> Path:
+        return self.out / "confidence" / f"{stem}.png"
+
     def refuse_overwriting(self, plan: Plan) -> None:
-        targets = [self.mask_path(image.stem) for image in plan.images if self.masks]
+        stems = [*(image.stem for image in plan.images), *(video.frame_stem(0) for video in plan.videos)]
+        targets = [self.mask_path(stem) for stem in stems if self.masks]
+        targets += [self.confidence_path(stem) for stem in stems if self.confidence]
         targets += [self.overlay_path(image.stem, ".jpg") for image in plan.images if self.overlays]
         targets += [self.overlay_path(video.stem, ".mp4") for video in plan.videos if self.overlays]
+        for path, uses in Counter(targets).items():
+            if uses > 1:
+                raise CilError(f"Two outputs would be {path}. Rename the input's folder named confidence.")
         if existing := {_identity(path) for path in targets if path.exists()}:
             for item in (*plan.images, *plan.videos):
                 if item.file.exists() and _identity(item.file) in existing:
                     raise CilError(f"An output would overwrite the input {item.file}. Give --out another folder.")
 
     def write_masks(self, stem: str, prediction: Prediction) -> None:
-        if self.masks:
-            _write({self.mask_path(stem): encode_mask(prediction)})
+        contents = {self.mask_path(stem): encode_mask(prediction)} if self.masks else {}
+        if self.confidence:
+            if prediction.confidence is None:
+                raise CilError(
+                    "This model's head gives no confidence. Leave out --confidence, "
+                    "or learn another step, which writes a head that does."
+                )
+            contents[self.confidence_path(stem)] = encode_confidence(prediction.confidence)
+        _write(contents)
 
     def write_overlay(self, stem: str, overlay: Image.Image) -> None:
         _write({self.overlay_path(stem, ".jpg"): encode_jpeg(overlay)})

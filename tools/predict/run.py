@@ -44,11 +44,12 @@ def predict_into(
     *,
     overlay: bool,
     objects: bool = False,
+    confidence: bool = False,
     layout: Layout | None = None,
     say: Callable[[str], object] = lambda note: None,
 ) -> Summary:
     """Inputs that cannot be read are reported together, after all the others are written. `say` gets each note."""
-    plan, wanted = plan_inputs(source), Wanted(overlay, objects, layout)
+    plan, wanted = plan_inputs(source), Wanted(overlay, objects, confidence, layout)
     if layout and len(plan.images) == 1 and not plan.videos:
         raise CilError(f"--zones counts over time, and {source} is one image. Give a video or a folder of frames.")
     refuse_inside(out, model, "the model folder")
@@ -64,7 +65,7 @@ def predict_into(
     step = LoadedStep.open(ModelFolder(model), engine, region, threads=threads)
     segments = step.manifest.settings.task == "segmentation"
     wanted.check_task(segments=segments)
-    pictures = Pictures(out, masks=segments, overlays=overlay)
+    pictures = Pictures(out, masks=segments, confidence=confidence, overlays=overlay)
     pictures.refuse_overwriting(plan)
     with WholeFiles() as files, progress_bars(show=count != 1) as progress:
         task = progress.add_task(f"Predicting on {step.engine.name}", total=count)

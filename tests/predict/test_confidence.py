@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from PIL import Image
+from server.harness import flag
+from support import folder_bytes
+from video.clips import counting
+
+from cil import Predictor
+from cil.runtime.folder import ModelFolder
+from cil.runtime.store import Store
+
+
+@pytest.fixture
+def confident(model):
+    """The toy model, with a head that also gives the probability of its label."""
+    step = ModelFolder(model).load()
+    head = onnx.load_from_string(step.read("head"))
+    (scores,) = next(node for node in head.graph.node if node.op_type == "Conv").output
+    head.graph.initializer.append(helper.make_tensor("class_axis", TensorProto.INT64, [1], [1]))
+    head.graph.node.append(helper.make_node("Softmax", [scores], ["probabilities"], axis=1))
+    head.graph.node.append(helper.make_node("ReduceMax", ["probabilities", "class_axis"], ["confidence"], keepdims=0))
+    head.graph.output.append(helper.make_tensor_value_info("confidence", TensorProto.FLOAT, ["N", 48, 64]))
+    with step.folder.writing() as writer:
+        writer.commit(Store(step.manifest, step.tensors), {"head": head.SerializeToString()})
+    return model
+
+
+def save(path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(flag(128, 50)).save(path)
+
+
+def test_each_mask_gets_a_grey_image_of_its_confidence(cil, confident):
+    save("in/a.png")
+    counting(Path("in/b.mp4"), 2)
+    assert cil("predict", "in", "--out", "out", "--confidence").status == 0
+    assert set(map(str, folder_bytes(Path("out/confidence")))) == {"a.png", "b-000000.png", "b-000001.png"}
+    written, expected = (
+        np.asarray(Image.open("out/confidence/a.png")),
+        Predictor("model").predict("in/a.png").confidence,
+    )
+    assert written.shape == (50, 128) and np.ptp(written) > 10 and np.abs(written / 255 - expected).max() < 0.002
+
+
+def test_a_model_without_confidence_is_refused_before_anything_is_written(cil, model):
+    save("a.png")
+    result = cil("predict", "a.png", "--out", "out", "--confidence")
+    assert result.status == 2 and "gives no confidence" in result.err and not Path("out").exists()
+
+
+def test_an_input_folder_named_confidence_overwrites_nothing(cil, confident):
+    save("in/a.png")
+    save("in/confidence/a.png")
+    result = cil("predict", "in", "--out", "out", "--confidence")
+    assert result.status == 2 and "Two outputs" in result.err and not Path("out").exists()
