@@ -6,12 +6,14 @@ from contextlib import suppress
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cil.runtime.errors import CilError
 from cil.runtime.images import ImageTooLarge
 from cil.runtime.server.access import check_access
 from cil.runtime.server.limits import Refusal
+from cil.runtime.server.page import sign_in_page
 from cil.runtime.server.replies import HASH_HEADER, NO_MODEL, error_reply
 from cil.runtime.server.service import Service
 
@@ -43,7 +45,10 @@ class Gate:
         except Exception as error:
             if exchange.started:
                 raise
-            await error_reply(self._service.steps.current, *_explain(error))(scope, exchange.receive, exchange.send)
+            response = error_reply(self._service.steps.current, *_explain(error))
+            if response.status_code == 401 and "text/html" in Headers(scope=scope).get("accept", ""):
+                response = HTMLResponse(sign_in_page(), 401, {"www-authenticate": response.headers["www-authenticate"]})
+            await response(scope, exchange.receive, exchange.send)
 
 
 def _explain(error: Exception) -> tuple[int, str]:

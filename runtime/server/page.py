@@ -2,27 +2,54 @@
 
 from base64 import b64encode
 from functools import lru_cache
+from importlib import resources
 
 from PIL import Image
 
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.images import resize_image, resize_labels
-from cil.runtime.overlay import encode_jpeg, palette
+from cil.runtime.overlay import encode_jpeg
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server.findings import Document, describe_result, runs
 
 MAX_PICTURE_SIDE = 1280
 JPEG_QUALITY = 80
+# Each has a name of its own, so that two people can talk about them. Further classes are told apart by their labels.
+COLOURS = [
+    (64, 200, 255),  # sky blue
+    (255, 120, 200),  # pink
+    (255, 224, 48),  # yellow
+    (70, 220, 90),  # green
+    (255, 145, 40),  # orange
+    (175, 125, 255),  # violet
+    (255, 70, 70),  # red
+    (70, 120, 255),  # blue
+    (245, 235, 205),  # cream
+    (180, 125, 80),  # brown
+    (235, 50, 255),  # magenta
+    (135, 160, 170),  # slate
+]
 
 
 def legend(step: LoadedStep | None) -> list[Document]:
     if step is None:
         return []
-    colours = palette(len(step.names))
     return [
-        {"value": record.value, "name": record.name, "colour": colours[record.value].tolist()}
+        {
+            "id": record.id,
+            "value": record.value,
+            "name": record.name,
+            "colour": COLOURS[(record.value - 1) % len(COLOURS)],
+            "sensitivity": record.sensitivity,
+            "countable": record.countable,
+        }
         for record in step.manifest.classes
     ]
+
+
+def sign_in_page() -> bytes:
+    """What a browser shows when its user cancels the question for a password."""
+    return (resources.files("cil.runtime.server") / "static" / "sign-in.html").read_bytes()
 
 
 @lru_cache(maxsize=1)  # all open pages share the work

@@ -1,0 +1,157 @@
+// Getting pictures to teach from: freezing the live one, stepping back from it, and photos.
+import { fetchImage, forCamera, request } from "./api.js";
+import { addFrame, canTeach, removeFrame } from "./desk.js";
+import { element, setText, show } from "./dom.js";
+import { task, teaches } from "./labels.js";
+import { outlineNew } from "./marking.js";
+import { action, chosenCamera, onUpdate, state, update } from "./state.js";
+import { hasOutlines, resetTool } from "./toolbar.js";
+
+const slider = element("moment");
+let moments = []; // of the last freeze, in seconds from the picture that was shown
+let momentOf = new WeakMap(); // frame → its moment
+let freezing = false;
+
+const canFreeze = () => canTeach() && state.shown && !state.frame && !state.draft && !freezing;
+
+// A frame is the camera's region alone, and may be scaled down.
+function fromLivePicture(frame, picture) {
+  const [left, top, width] = chosenCamera().roi ?? [0, 0, picture.width];
+  return ([x, y]) => [((x - left) * frame.width) / width, ((y - top) * frame.width) / width];
+}
+
+// What the model saw in the frame, so that the teacher can tell what to correct.
+function findings({ picture, legend }, toFrame) {
+  return picture.objects.map(({ class: name, value, outline, box: [x, y, width, height] }) => ({
+    name,
+    colour: legend.find((entry) => entry.value === value).colour,
+    outline: outline.map(toFrame),
+    box: [...toFrame([x, y]), ...toFrame([x + width, y + height])],
+  }));
+}
+
+async function freeze(point) {
+  const { shown } = state;
+  let frame;
+  freezing = true;
+  try {
+    const held = await request("POST", `teach/freeze?${forCamera(state.camera)}`, { time: shown.picture.time });
+    frame = await addFrame(held.shown);
+    moments = held.moments;
+    momentOf = new WeakMap([[frame, held.shown]]);
+    Object.assign(slider, { max: moments.length - 1, value: held.shown });
+  } finally {
+    freezing = false;
+  }
+  const toFrame = fromLivePicture(frame, shown.picture);
+  frame.found = findings(shown, toFrame);
+  open(frame);
+  if (!point || task() !== "segmentation" || !hasOutlines()) return;
+  const [x, y] = toFrame(point);
+  const outlined = x >= 0 && x < frame.width && y >= 0 && y < frame.height && outlineNew(frame, [x, y]);
+  update();
+  await outlined;
+}
+
+export function open(frame) {
+  state.frame = frame;
+  if (momentOf.has(frame)) slider.value = momentOf.get(frame);
+  resetTool();
+}
+
+let previewing = false;
+
+async function preview() {
+  const { frame } = state;
+  if (previewing) return;
+  previewing = true;
+  try {
+    for (let fetched = null; fetched !== slider.value; update()) {
+      fetched = slider.value;
+      const image = await fetchImage(`teach/moments/${fetched}`);
+      if (state.frame === frame && Number(slider.value) !== momentOf.get(frame)) frame.preview = image;
+    }
+  } finally {
+    previewing = false;
+  }
+}
+
+let settling = Promise.resolve();
+
+// A frame that has marks stays, and the new moment joins it. One without is replaced.
+async function settleOnMoment() {
+  const [old, moment] = [state.frame, Number(slider.value)];
+  if (!old) return;
+  try {
+    if (moment === momentOf.get(old)) return;
+    state.frame = state.frames.find((frame) => momentOf.get(frame) === moment) ?? (await addFrame(moment));
+    momentOf.set(state.frame, moment);
+    if (!teaches(old)) await removeFrame(old);
+  } finally {
+    old.preview = null;
+  }
+}
+
+async function addPhotos(files) {
+  const failures = [];
+  let first;
+  for (const file of files) {
+    try {
+      const frame = await addFrame(file);
+      first ??= frame;
+      open(first);
+      update();
+    } catch (error) {
+      failures.push(`${file.name}: ${error.message}`);
+    }
+  }
+  if (failures.length) throw new Error(failures.slice(0, 3).join("\n") + (failures.length > 3 ? "\n…" : ""));
+}
+
+export const invitation = {
+  tool: () => (canFreeze() ? { tap: action(freeze) } : null),
+  hint() {
+    if (!canFreeze()) return freezing ? "Freezing…" : "";
+    if (task() === "classification") return "Click the picture to freeze it, and then name it.";
+    if (!hasOutlines()) return "Click the picture to freeze it, and then paint over an object.";
+    if (state.frames.length) return "Click an object to add another picture, or press Teach.";
+    return state.status.step ? "Click an object to teach it, or a mistake to correct it." : "Click an object in the picture to teach it.";
+  },
+};
+
+element("freeze").addEventListener("click", action(() => freeze()));
+element("resume").addEventListener("click", action(async () => {
+  const { frame } = state;
+  state.frame = null;
+  if (momentOf.has(frame) && !teaches(frame) && !frame.history.length) await removeFrame(frame);
+}));
+element("add-photos").addEventListener("click", () => element("photos").click());
+element("photos").addEventListener("change", action(({ target }) => {
+  const files = [...target.files];
+  target.value = "";
+  return addPhotos(files);
+}));
+slider.addEventListener("input", action(preview));
+slider.addEventListener("change", action(() => (settling = settling.catch(() => {}).then(settleOnMoment))));
+document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
+  if (key === "f" && !ctrlKey && !metaKey && !target.matches("input, select") && canFreeze()) action(freeze)();
+});
+for (const kind of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(kind, (event) => {
+    if (!state.teach) return;
+    event.preventDefault(); // or the browser would leave the page for the photo
+    element("stage").classList.toggle("dropping", kind === "dragover");
+    if (kind === "drop") action(addPhotos)([...event.dataTransfer.files]);
+  });
+}
+
+onUpdate(() => {
+  const { frame, status } = state;
+  show("resume", frame && status.source);
+  show("freeze", !frame && status?.source);
+  element("freeze").disabled = !canFreeze();
+  element("freeze").classList.toggle("primary", !state.frames.length);
+  show("rewind", frame && momentOf.has(frame) && moments.length > 1);
+  const seconds = moments[slider.value] ?? 0;
+  setText(element("moment-time"), `${seconds > 0 ? "+" : ""}${seconds.toFixed(1)} s`);
+});

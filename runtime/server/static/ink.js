@@ -1,0 +1,55 @@
+// Lines and labels over the picture. They are given in its pixels, and keep their size and sharpness at any zoom.
+import { element } from "./dom.js";
+import { toStage } from "./viewport.js";
+
+const canvas = element("ink");
+const pen = canvas.getContext("2d");
+const LABEL_HEIGHT = 22;
+const LONGEST_LABEL = 48;
+
+export function clearInk([width, height]) {
+  const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  Object.assign(pen, { font: "600 14px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round", lineCap: "round" });
+}
+
+export function path(points, colour, { closed = false, width = 2, dashed = false, fill = null } = {}) {
+  pen.beginPath();
+  for (const point of points) pen.lineTo(...toStage(point));
+  if (closed) pen.closePath();
+  if (fill) {
+    pen.fillStyle = fill;
+    pen.fill();
+  }
+  pen.setLineDash(dashed ? [6, 6] : []);
+  Object.assign(pen, { strokeStyle: colour, lineWidth: width });
+  pen.stroke();
+}
+
+export function rectangle([left, top], [right, bottom], colour, style) {
+  path([[left, top], [right, top], [right, bottom], [left, bottom]], colour, { ...style, closed: true });
+}
+
+export function dot(point, colour, radius = 5) {
+  pen.beginPath();
+  pen.arc(...toStage(point), radius, 0, 2 * Math.PI);
+  pen.setLineDash([]);
+  Object.assign(pen, { fillStyle: colour, strokeStyle: "#000", lineWidth: 1.5 });
+  pen.fill();
+  pen.stroke();
+}
+
+// Above the point, or as near as the stage allows.
+export function label(text, point, colour) {
+  const short = text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL)}…` : text;
+  const width = pen.measureText(short).width + 12;
+  const [x, y] = toStage(point);
+  if (x < -width || x > canvas.clientWidth || y > canvas.clientHeight) return;
+  const [left, top] = [Math.max(0, Math.min(x, canvas.clientWidth - width)), Math.max(0, y - LABEL_HEIGHT)];
+  pen.fillStyle = colour;
+  pen.fillRect(left, top, width, LABEL_HEIGHT);
+  pen.fillStyle = "#000";
+  pen.fillText(short, left + 6, top + LABEL_HEIGHT / 2 + 1);
+}

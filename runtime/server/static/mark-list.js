@@ -1,0 +1,85 @@
+// The form beside a frozen frame: each mark's class, and whether all of a class is marked.
+import { saveSoon } from "./desk.js";
+import { element, setText, setValue, show, syncRows } from "./dom.js";
+import { askedNames, distinct, isComplete, markColour, marksOf, nameKey, task, taughtNames } from "./labels.js";
+import { css } from "./legend.js";
+import { chosenMark, setMarks } from "./marking.js";
+import { action, onUpdate, state } from "./state.js";
+import { toolName } from "./toolbar.js";
+
+function change(ids, changes) {
+  const { frame } = state;
+  frame.marks = frame.marks.map((mark) => (ids.includes(mark.id) ? { ...mark, ...changes } : mark));
+  // Undo takes back outlines, and must not take back the name that was typed since.
+  frame.history = frame.history.map((marks) => marks.map((mark) => (ids.includes(mark.id) ? { ...mark, ...changes } : mark)));
+  saveSoon();
+}
+
+function createMarkRow(row, id) {
+  const [select, input, remove] = row.querySelectorAll("select, input, button");
+  let named = [id]; // several objects that were clicked before any had a name get it together
+  row.addEventListener("focusin", action(() => (state.frame.chosen = id)));
+  row.addEventListener("click", action(({ target }) => target !== remove && (state.frame.chosen = id)));
+  input.addEventListener("focus", () => {
+    named = input.value ? [id] : state.frame.marks.filter(({ name }) => !name).map((mark) => mark.id);
+  });
+  input.addEventListener("input", action(() => change([id, ...named], { name: input.value })));
+  input.addEventListener("keydown", ({ key }) => key === "Enter" && element("stage").focus({ preventScroll: true }));
+  select.addEventListener("input", action(() => change([id], { negative: select.value === "not" })));
+  remove.addEventListener("click", action(() => setMarks(state.frame, state.frame.marks.filter((mark) => mark.id !== id))));
+  // The first mark needs a name, so the keyboard goes there. Later ones inherit it.
+  queueMicrotask(() => !input.value && state.frame.chosen === id && input.focus());
+}
+
+function renderMarks(frame) {
+  syncRows(element("marks"), frame?.marks ?? [], {
+    template: "mark-row",
+    key: ({ id }) => id,
+    create: createMarkRow,
+    render(row, mark) {
+      setValue(row.querySelector("input"), mark.name);
+      setValue(row.querySelector("select"), mark.negative ? "not" : "is");
+      row.querySelector(".swatch").style.background = css(markColour(mark));
+      row.classList.toggle("chosen", mark.id === frame.chosen);
+    },
+  });
+  show("new-mark", frame && toolName() === "brush" && chosenMark(frame));
+}
+
+function renderComplete(frame) {
+  const names = frame ? askedNames(frame) : [];
+  syncRows(element("complete"), names, {
+    template: "complete-row",
+    key: nameKey,
+    create: (row, key) =>
+      row.querySelector("input").addEventListener("input", action(({ target }) => {
+        state.frame.complete.set(key, target.checked);
+        saveSoon();
+      })),
+    render(row, name) {
+      const isShown = marksOf(frame, name).length > 0;
+      setText(row.querySelector("span"), isShown ? `Every “${name}” in this picture is marked` : `This picture has no “${name}”`);
+      row.querySelector("input").checked = isComplete(frame, name);
+    },
+  });
+  show("complete-help", names.length);
+}
+
+element("new-mark").addEventListener("click", action(() => (state.frame.chosen = null)));
+element("frame-name").addEventListener("input", action(({ target }) => {
+  state.frame.name = target.value;
+  saveSoon();
+}));
+
+onUpdate(() => {
+  if (!state.teach) return;
+  const { frame, status } = state;
+  const segments = task() === "segmentation";
+  renderMarks(segments ? frame : null);
+  renderComplete(segments ? frame : null);
+  show("frame-name-row", frame && !segments);
+  if (frame) setValue(element("frame-name"), frame.name);
+  const typed = nameKey(document.activeElement.value ?? "");
+  const names = distinct([...status.legend.map(({ name }) => name), ...taughtNames().filter((name) => nameKey(name) !== typed)]);
+  syncRows(element("names"), names, { template: "name-option", render: (option, name) => setValue(option, name) });
+});

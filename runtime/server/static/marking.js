@@ -1,0 +1,124 @@
+// The tools that make and mend marks. A mark is never changed in place, so that Undo can keep the old ones.
+import { request } from "./api.js";
+import { markId, saveSoon } from "./desk.js";
+import { element } from "./dom.js";
+import { allMarks } from "./labels.js";
+import { contains, isEmpty, withChange, withStroke } from "./masks.js";
+import { action, state } from "./state.js";
+import { scale } from "./viewport.js";
+
+const UNDO_STEPS = 50;
+const SMALLEST_BOX = 3; // pixels
+let outlines = Promise.resolve();
+
+// What is under way: clicks that wait for their outline, a box or a stroke being dragged.
+export const pending = { clicks: [], box: null, stroke: null };
+export const outlinesDone = () => outlines;
+export const chosenMark = (frame) => frame.marks.find(({ id }) => id === frame.chosen);
+
+export function setMarks(frame, marks) {
+  frame.history = [...frame.history, frame.marks].slice(-UNDO_STEPS);
+  frame.marks = marks.filter(({ runs }) => !isEmpty(runs));
+  saveSoon();
+}
+
+export function undo(frame) {
+  frame.marks = frame.history.pop() ?? frame.marks;
+  frame.chosen = (chosenMark(frame) ?? frame.marks.at(-1))?.id;
+  saveSoon();
+}
+
+function put(frame, mark) {
+  const isNew = !frame.marks.some(({ id }) => id === mark.id);
+  setMarks(frame, isNew ? [...frame.marks, mark] : frame.marks.map((old) => (old.id === mark.id ? mark : old)));
+  frame.chosen = mark.id;
+}
+
+// It takes the class that the model sees there, as a correction needs, or else the last one that was used.
+function blankMark(frame, [x, y]) {
+  const seen = frame.found.find(({ box: [left, top, right, bottom] }) => left <= x && x < right && top <= y && y < bottom);
+  const name = seen?.name ?? (frame.marks.at(-1) ?? allMarks().at(-1))?.name ?? "";
+  return { id: markId(), name, negative: false, whole: false, clicks: [], box: null, runs: [], outline: [] };
+}
+
+// Outlines are made in the order of their clicks, since each may correct the one before.
+function inOrder(point, work) {
+  pending.clicks.push(point);
+  const result = outlines.then(work).finally(() => pending.clicks.shift());
+  outlines = result.catch(() => {});
+  return result;
+}
+
+const fetchOutline = async (frame, pointing) => (await request("POST", `teach/frames/${frame.id}/outline`, pointing)).runs;
+
+export const outlineNew = (frame, point, box = null) =>
+  inOrder(point, async () => {
+    const pointing = { clicks: box ? [] : [[...point, true]], box };
+    const runs = await fetchOutline(frame, pointing);
+    if (isEmpty(runs)) throw new Error("No object was found there. Drag a box around it, or use the brush.");
+    put(frame, { ...blankMark(frame, point), ...pointing, runs, outline: runs, whole: true });
+  });
+
+const refine = (frame, point, inside) =>
+  inOrder(point, async () => {
+    const mark = chosenMark(frame);
+    if (!mark) throw new Error("Choose the mark to mend first: click it with New object, or in the list.");
+    const isPainted = !mark.box && !mark.clicks.length;
+    const clicks = [...mark.clicks, [...point, inside || isPainted]];
+    const outline = await fetchOutline(frame, { clicks, box: mark.box });
+    const current = frame.marks.find(({ id }) => id === mark.id); // it may have been named or removed meanwhile
+    if (!current) return;
+    if (isPainted && !inside) put(frame, { ...current, runs: withChange(current.runs, outline, [], frame) });
+    else put(frame, { ...current, clicks, outline, runs: withChange(current.runs, mark.outline, outline, frame) });
+  });
+
+function pointAt(frame, point, { shiftKey, altKey, button }) {
+  if (shiftKey || altKey || button === 2) return refine(frame, point, shiftKey);
+  const hit = frame.marks.findLast(({ runs }) => contains(runs, point, frame));
+  if (!hit) return outlineNew(frame, point);
+  frame.chosen = hit.id;
+}
+
+function dragBox(frame, start) {
+  return {
+    move: (point) => (pending.box = [start, point]),
+    cancel: () => (pending.box = null),
+    end: action(() => {
+      const end = pending.box?.[1] ?? start;
+      const [low, high] = [Math.min, Math.max].map((pick) => [0, 1].map((axis) => pick(start[axis], end[axis])));
+      pending.box = null;
+      if (high.some((edge, axis) => edge - low[axis] < SMALLEST_BOX)) return;
+      return outlineNew(frame, low.map((edge, axis) => (edge + high[axis]) / 2), [...low, ...high]);
+    }),
+  };
+}
+
+function dragStroke(frame, start, value) {
+  const stroke = { points: [start], radius: Math.max(1, element("brush-size").value / scale()), value };
+  pending.stroke = stroke;
+  return {
+    move: (point) => stroke.points.push(point),
+    cancel: () => (pending.stroke = null),
+    end: action(() => {
+      pending.stroke = null;
+      const painted = (mark) => ({ ...mark, runs: withStroke(mark.runs, stroke.points, stroke.radius, value, frame) });
+      const mark = chosenMark(frame);
+      if (mark || value) put(frame, painted(mark ?? blankMark(frame, start)));
+      else setMarks(frame, frame.marks.map(painted));
+    }),
+  };
+}
+
+const brush = (value) => ({
+  tap: (point) => dragStroke(state.frame, point, value).end(),
+  drag: (start) => dragStroke(state.frame, start, value),
+});
+
+export const TOOLS = {
+  object: { tap: action((point, event) => pointAt(state.frame, point, event)), drag: (start) => dragBox(state.frame, start) },
+  add: { tap: action((point) => refine(state.frame, point, true)) },
+  subtract: { tap: action((point) => refine(state.frame, point, false)) },
+  brush: brush(1),
+  eraser: brush(0),
+  move: null,
+};

@@ -1,0 +1,47 @@
+// What the page knows. Every part changes it, then calls update(), and every part redraws itself from it.
+export const state = {
+  status: null, // the server's last answer
+  silent: false, // whether the server has stopped answering
+  camera: null, // the chosen camera's name, or null for the first
+  shown: null, // the newest picture, with its image and the legend of the step that made it
+  notice: "", // why the user's last action failed
+  teach: null, // the answer of GET /teach
+  frames: [], // the pictures to teach from
+  frame: null, // the one of them that is on the stage, in place of the live picture
+  draft: null, // the zones and lines, while they are being edited
+};
+
+const renderers = [];
+let scheduled = false;
+
+export const onUpdate = (render) => renderers.push(render);
+
+export function update() {
+  scheduled = false;
+  for (const render of renderers) render();
+}
+
+// For events that come faster than the screen.
+export function updateSoon() {
+  if (!scheduled) requestAnimationFrame(update);
+  scheduled = true;
+}
+
+// Wraps what a user sets off, so that a failure is shown and never lost.
+export function action(work) {
+  return async (...inputs) => {
+    state.notice = "";
+    try {
+      const finished = work(...inputs);
+      update();
+      await finished;
+    } catch (error) {
+      state.notice = error.message;
+    }
+    update();
+  };
+}
+
+export const isLive = () => !state.silent && Boolean(state.shown) && state.status.source?.stale === false;
+export const chosenCamera = () =>
+  state.status?.cameras.find(({ name }) => name === state.camera) ?? state.status?.cameras[0];
