@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from cil.runtime.objects.boxes import boxed_objects
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.objects.regions import connected_regions
 
@@ -20,6 +21,10 @@ def find_objects(prediction: "Prediction") -> tuple[FoundObject, ...]:
     """Largest first."""
     if not prediction.labels.ndim:
         return ()
-    names = countable_classes(prediction)
-    found = connected_regions(prediction.labels, names, prediction.confidence, MIN_REGION * prediction.area_scale)
+    labels, votes, names = prediction.labels, prediction.box_votes, countable_classes(prediction)
+    boxed = {record.value for record in prediction.classes if record.boxed and votes is not None}
+    unboxed_names = {value: name for value, name in names.items() if value not in boxed}
+    found = list(connected_regions(labels, unboxed_names, prediction.confidence, MIN_REGION * prediction.area_scale))
+    if votes is not None:
+        found += boxed_objects(labels, {value: names[value] for value in boxed & names.keys()}, votes)
     return tuple(sorted(found, key=lambda item: item.area, reverse=True))
