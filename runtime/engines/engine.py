@@ -66,6 +66,7 @@ class Engine:
 
     def __init__(self, backend: Backend, snapshot: Snapshot, earlier: "Engine | None" = None) -> None:
         self.backend, self.snapshot, self.name = backend, snapshot, backend.name
+        self.output_names: tuple[str, ...] = ()  # the head's, once it has been rehearsed
         head = snapshot.read("head")
         self.trunk: Trunk = earlier.trunk if earlier and earlier.trunk.suits(self) else Trunk(backend, snapshot)
         self._head = backend.load(head, "head")
@@ -76,7 +77,8 @@ class Engine:
         """Run the head once, so that a step that loads but cannot answer is refused before anyone depends on it."""
         where, count = self.snapshot.folder.path, len(self.snapshot.manifest.names)
         try:
-            labels = self.backend.download(self._head(self.trunk.probe)["labels"])
+            outputs = self._head(self.trunk.probe)
+            labels, self.output_names = self.backend.download(outputs["labels"]), tuple(outputs)
         except Exception as error:  # the engines' errors have no common base
             raise DamagedModel(
                 f"The step in {where} does not run: {first_line(error)} Go back with: cil undo"
