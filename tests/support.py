@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 from msgspec.structs import replace
+from onnx import TensorProto, helper
 
 from cil.export.graph import Graph
 from cil.runtime.folder import ModelFolder, sha256
@@ -56,6 +58,20 @@ def toy_step(path, colours, *, task="segmentation", size_wh=(64, 48)):
         )
         objects = {"backbone": _toy_backbone(manifest.settings), "head": _toy_head(manifest.settings, tensors)}
         return writer.commit(Store(manifest.with_step(step), tensors), objects)
+
+
+def with_confidence(model):
+    """The toy model, with a head that also gives the probability of its label."""
+    step = ModelFolder(model).load()
+    head = onnx.load_from_string(step.read("head"))
+    (scores,) = next(node for node in head.graph.node if node.op_type == "Conv").output
+    head.graph.initializer.append(helper.make_tensor("class_axis", TensorProto.INT64, [1], [1]))
+    head.graph.node.append(helper.make_node("Softmax", [scores], ["probabilities"], axis=1))
+    head.graph.node.append(helper.make_node("ReduceMax", ["probabilities", "class_axis"], ["confidence"], keepdims=0))
+    head.graph.output.append(helper.make_tensor_value_info("confidence", TensorProto.FLOAT, ["N", 48, 64]))
+    with step.folder.writing() as writer:
+        writer.commit(Store(step.manifest, step.tensors), {"head": head.SerializeToString()})
+    return model
 
 
 def _toy_tensors(values, centres):

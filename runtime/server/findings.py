@@ -8,6 +8,7 @@ import numpy as np
 
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.cameras.result import FrameResult
+from cil.runtime.errors import CilError
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.predictor import LoadedStep, Prediction
 
@@ -18,6 +19,12 @@ def describe_step(step: LoadedStep | None) -> Document:
     if step is None:
         return {"model_hash": None, "step": 0, "engine": None}
     return {"model_hash": step.hash, "step": step.number, "engine": step.engine.name}
+
+
+def require_confidence(prediction: Prediction) -> Array:
+    if prediction.confidence is None:
+        raise CilError("This model's head gives no confidence. Ask for the labels alone.")
+    return prediction.confidence
 
 
 def runs(labels: Labels) -> tuple[Array, Array, Array]:

@@ -20,7 +20,7 @@ from cil.runtime.server.replies import reply
 
 MODEL_NAME, MODEL_VERSION = "cil", "1"
 JSON_LENGTH = "inference-header-content-length"
-_DATATYPES = {"labels": "INT32", "score": "FP32"}
+_DATATYPES = {"labels": "INT32", "score": "FP32", "confidence": "FP32"}
 
 
 class _Parameters(Struct):
@@ -84,9 +84,9 @@ def infer(step: LoadedStep, body: bytes, headers: Mapping[str, str]) -> Response
 
 
 def _shapes(step: LoadedStep) -> dict[str, list[int]]:
-    return (
-        {"labels": [-1, -1, -1]} if step.manifest.settings.task == "segmentation" else {"labels": [-1], "score": [-1]}
-    )
+    if step.manifest.settings.task == "classification":
+        return {"labels": [-1], "score": [-1]}
+    return {name: [-1, -1, -1] for name in ("labels", "confidence") if name in step.engine.output_names}
 
 
 def _parameters(step: LoadedStep) -> Document:
@@ -116,9 +116,9 @@ def _parse(body: bytes, json_length: str | None) -> tuple[_Request, memoryview]:
 
 
 def _wanted_outputs(request: _Request, step: LoadedStep) -> dict[str, bool]:
-    """For each, whether it goes as binary."""
+    """For each, whether it goes as binary. The confidence doubles a reply, so it must be asked for."""
     known, wanted = _shapes(step), {}
-    for output in request.outputs or map(_Output, known):
+    for output in request.outputs or [_Output(name) for name in known if name != "confidence"]:
         if output.name not in known:
             raise CilError(f"There is no output {output.name[:40]!r}. Ask for: {', '.join(known)}.")
         if output.parameters.classification or output.parameters.shared_memory_region:

@@ -9,9 +9,9 @@ from starlette.responses import Response
 
 from cil.runtime.errors import CilError
 from cil.runtime.images import open_image, read_image
-from cil.runtime.overlay import draw_overlay, encode_jpeg, encode_mask
+from cil.runtime.overlay import draw_overlay, encode_confidence, encode_jpeg, encode_mask
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.findings import describe_answer
+from cil.runtime.server.findings import describe_answer, require_confidence
 from cil.runtime.server.limits import MAX_FORM_FIELDS, check_image_size
 from cil.runtime.server.replies import json_reply, reply
 
@@ -20,7 +20,7 @@ _SEND_ONE = "Send one file, such as with: curl -F image=@photo.jpg"
 
 def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) -> Response:
     segments = step.manifest.settings.task == "segmentation"
-    if form not in (forms := ("json", "mask", "overlay") if segments else ("json", "overlay")):
+    if form not in (forms := ("json", "mask", "overlay", "confidence") if segments else ("json", "overlay")):
         raise CilError(f"This model gives no format {form[:40]!r}. Choose one of: {', '.join(forms)}.")
     data = _file(body, content_type)
     if not data:
@@ -33,6 +33,8 @@ def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) 
         return reply(step, encode_jpeg(draw_overlay(frame, prediction)), "image/jpeg")
     if form == "mask":
         return reply(step, encode_mask(prediction), "image/png")
+    if form == "confidence":
+        return reply(step, encode_confidence(require_confidence(prediction)), "image/png")
     mask = {"mask": b64encode(encode_mask(prediction)).decode()} if segments else {}
     return json_reply(step, describe_answer(step, frame, prediction) | {"names": step.names} | mask)
 

@@ -1,32 +1,18 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper
 from PIL import Image
 from server.harness import flag
-from support import folder_bytes
+from support import folder_bytes, with_confidence
 from video.clips import counting
 
 from cil import Predictor
-from cil.runtime.folder import ModelFolder
-from cil.runtime.store import Store
 
 
 @pytest.fixture
 def confident(model):
-    """The toy model, with a head that also gives the probability of its label."""
-    step = ModelFolder(model).load()
-    head = onnx.load_from_string(step.read("head"))
-    (scores,) = next(node for node in head.graph.node if node.op_type == "Conv").output
-    head.graph.initializer.append(helper.make_tensor("class_axis", TensorProto.INT64, [1], [1]))
-    head.graph.node.append(helper.make_node("Softmax", [scores], ["probabilities"], axis=1))
-    head.graph.node.append(helper.make_node("ReduceMax", ["probabilities", "class_axis"], ["confidence"], keepdims=0))
-    head.graph.output.append(helper.make_tensor_value_info("confidence", TensorProto.FLOAT, ["N", 48, 64]))
-    with step.folder.writing() as writer:
-        writer.commit(Store(step.manifest, step.tensors), {"head": head.SerializeToString()})
-    return model
+    return with_confidence(model)
 
 
 def save(path):

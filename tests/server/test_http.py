@@ -9,8 +9,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 from server.harness import flag, flag_labels, png, serving
+from support import with_confidence
 
-from cil.runtime.predictor import Prediction
+from cil.runtime.predictor import Prediction, Predictor
 from cil.runtime.server.findings import found_classes
 
 
@@ -87,6 +88,21 @@ def test_prometheus_reads_the_metrics(server):
     assert after["cil_model_info", server.hash, "cpu"] == 1
     for key in [("cil_request_seconds_count",), ("cil_request_seconds_bucket", "+Inf"), ("cil_replies_total", "400")]:
         assert after[key] == before.get(key, 0) + 1
+
+
+def test_confidence_comes_only_when_asked_for(model, server):
+    assert "gives no confidence" in server.http.post("/predict?format=confidence", content=png(flag())).json()["error"]
+    expected = Predictor(with_confidence(model)).predict(flag(8, 2)).confidence
+    request = {"inputs": [{"name": "image", "datatype": "UINT8", "shape": [1, 2, 8, 3], "data": flag(8, 2).tolist()}]}
+    with serving(model) as confident:
+        grey = opened(confident.http.post("/predict?format=confidence", content=png(flag(8, 2))).content)
+        offered = confident.http.get("/v2/models/cil").json()["outputs"]
+        (usual,), (asked,) = (
+            confident.http.post("/v2/models/cil/infer", json=request | extra).json()["outputs"]
+            for extra in ({}, {"outputs": [{"name": "confidence"}]})
+        )
+    assert [output["name"] for output in (*offered, usual)] == ["labels", "confidence", "labels"]
+    assert asked["data"] == pytest.approx(expected.ravel()) and grey / 255 == pytest.approx(expected, abs=0.002)
 
 
 def test_roi_and_tile_apply_to_requests(model):
