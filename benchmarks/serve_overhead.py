@@ -83,7 +83,7 @@ def main() -> None:
             for frame in frames:
                 writer.write(frame)
         for _ in range(arguments.rounds):
-            with serving(*options, "--source", clip) as server:
+            with serving(*options, "--source", clip, "--look-every", 0) as server:
                 stream = time_stream(server, arguments.seconds)
             bare = mean_milliseconds(lambda: engine.run(next(endless)), arguments.seconds)
             with serving(*options) as server:
