@@ -1,18 +1,11 @@
 """Several cameras in one real server, which publishes to a real mosquitto on loopback."""
 
-import getpass
 import json
-import os
 import re
-import shutil
 import signal
-import socket
-import subprocess
-from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
-import paho.mqtt.client as paho
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from server.harness import png, serving, until
@@ -22,7 +15,6 @@ from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.folder import ModelFolder
 from cil.runtime.history import rename
 
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 HOSTILE = 'a/+#%"b'
 SITE = """\
 cameras:
@@ -91,69 +83,6 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
             assert server.http.put("/zones?camera=yard", json=wrong).status_code == 400
         assert server.http.get("/zones?camera=yard").json()["zones"] == [mat | {"anchor": "bottom"}]
     assert site.read_text() == saved and read_camera_view(site, "yard").layout.zones[0].name == "mat"
-
-
-class Mosquitto:
-    """With a password, and TLS on a second port. It keeps nothing through a restart."""
-
-    def __init__(self, folder):
-        self._folder, self.process = folder, None
-        with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-            self.port, self.tls_port = first.getsockname()[1], second.getsockname()[1]
-        certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem"
-        for command in (
-            f"{certify} -subj /CN=test -addext subjectAltName=IP:127.0.0.1",
-            "mosquitto_passwd -b -c passwords cil hunter2",
-        ):
-            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-        (folder / "mosquitto.conf").write_text(
-            f"user {getpass.getuser()}\npassword_file passwords\nlistener {self.port} 127.0.0.1\n"
-            f"listener {self.tls_port} 127.0.0.1\ncertfile ca.pem\nkeyfile key.pem\n"
-        )
-
-    def start(self):
-        with (log := self._folder / "mosquitto.log").open("w") as file:
-            self.process = subprocess.Popen([MOSQUITTO, "-c", "mosquitto.conf"], cwd=self._folder, stderr=file)
-        until(lambda: "running" in log.read_text())
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    @contextmanager
-    def client(self):
-        """Its `heard` lists the messages of all topics."""
-        client = paho.Client(paho.CallbackAPIVersion.VERSION2)
-        client.username_pw_set("cil", "hunter2")
-        client.heard = []
-        client.on_connect = lambda *_: client.subscribe("#")
-        client.on_message = lambda _client, _data, message: client.heard.append(message)
-        client.connect("127.0.0.1", self.port)
-        client.loop_start()
-        try:
-            # The broker sends what it retains before it passes on anything newer.
-            until(lambda: client.publish("marker", "1") and any(item.topic == "marker" for item in client.heard))
-            yield client
-        finally:
-            client.disconnect()
-            client.loop_stop()
-
-    def retained(self):
-        with self.client() as client:
-            return {item.topic: item.payload.decode() for item in client.heard if item.retain}
-
-    def until_it_retains(self, wanted):
-        return until(lambda: wanted.items() <= (retained := self.retained()).items() and retained)
-
-
-@pytest.fixture
-def broker(tmp_path):
-    if not MOSQUITTO:
-        pytest.skip("needs mosquitto")
-    running = Mosquitto(tmp_path)
-    running.start()
-    yield running
-    running.kill()
 
 
 def with_mqtt(site, port, **settings):
