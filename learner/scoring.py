@@ -134,7 +134,7 @@ class Scorer:
             raise CilError(f"{self._data.where} has only ignored pixels where the model looks. Label more of it.")
         by_label = ((label, score_of(self._confusion, [label], task)) for label in labels)
         by_class = {self.names[label]: score for label, score in by_label if score is not None}
-        occurs = self._confusion.any(0) | self._confusion.any(1)
+        occurs = self._confusion.sum(0) + self._confusion.sum(1)
         details = {self.names[label]: self._class_scores(label) for label in labels if occurs[label]}
         return Scores(task, overall, by_class, self._images, details, self._confusions())
 

@@ -67,7 +67,10 @@ def upright_values(image: Image.Image, value_range: ValueRange = "own", *, in_pl
     """RGB [H, W, 3] of 8 or 16 bits, or grey [H, W] of more than 8, turned as the EXIF orientation says."""
     if value_range and isinstance(image, ImageFile.ImageFile) and _has_deep_colour(image):
         return _deep_colour(image)
-    return _values(ImageOps.exif_transpose(image, in_place=in_place) or image)
+    if not in_place:
+        return _values(ImageOps.exif_transpose(image))
+    ImageOps.exif_transpose(image, in_place=True)  # which spares a copy
+    return _values(image)
 
 
 def _has_deep_colour(image: ImageFile.ImageFile) -> bool:

@@ -22,7 +22,7 @@ from cil.runtime.errors import CilError
 
 Reader = Callable[[Tree], Listing | None]
 
-# At most one of these may claim a folder.
+# At most one of these may claim a folder. LabelMe files with flags alone give a classification.
 SEGMENTATION: tuple[Reader, ...] = (masks.read, voc.read, coco.read, yolo.read, labelme.read)
 # Tried in turn when none does.
 CLASSIFICATION: tuple[Reader, ...] = (class_table.read, class_folders.read)

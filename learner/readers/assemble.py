@@ -60,8 +60,10 @@ def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, sc
     drawn = part.drawn()
     known = {name_key(name): name for name in (*part.declared(), *drawn)}
     if classes is not None:
-        if unknown := [repr(name) for name in classes if name_key(name) not in known] if classes else ["no class"]:
-            raise CilError(f"--classes names {some(unknown)}, and {where} has: {some(drawn, 30)}. Choose among those.")
+        unknown = [repr(name) for name in classes if name_key(name) not in known]
+        if unknown or not classes:
+            asked = some(unknown) or "no class"
+            raise CilError(f"--classes names {asked}, and {where} has: {some(drawn, 30)}. Choose among those.")
         known = {name_key(name): known[name_key(name)] for name in classes}
     names = [name for name in drawn if name_key(name) in known]
     absent = [known[key] for key in known.keys() - map(name_key, names)]

@@ -46,7 +46,8 @@ def check(where: str, listing: Listing, splits: Collection[Split], progress: Pro
     problems = [text for split, text in listing.problems if split is None or split in splits] + problems
     codes: dict[Legend, set[int]] = {entry.legend: set() for entry in sorted(entries, key=lambda e: e.split)}
     for item in (*items, *used):
-        codes[item.entry.legend].update(found.code for found in (*item.regions, *item.objects))
+        codes[item.entry.legend].update(region.code for region in item.regions)
+        codes[item.entry.legend].update(found.code for found in item.objects)  # one may be wholly covered
     meanings: dict[Legend, dict[int, str]] = {}
     for legend, found in codes.items():
         named = legend.names(found, listing.warnings)

@@ -88,7 +88,8 @@ def read_class_list(file: File, *, by_position: bool) -> ClassList:
         classes = _read_lines(file, by_position)
     check_class_count(file, len(classes.by_value) - 1)
     if not classes.by_value:
-        raise CilError(f"{file} names no classes. Write one name a line, starting with background.")
+        start = "" if by_position else ", starting with background"
+        raise CilError(f"{file} names no classes. Write one name a line{start}.")
     for kind, pairs in (("value", classes.by_value), ("colour", classes.by_colour)):
         first: dict[object, str] = {}
         for key, name in pairs:

@@ -40,8 +40,8 @@ class _Annotation(Struct, gc=False):
     category_id: int | str
     segmentation: Raw = Raw(b"null")  # parsed when drawn: as Python lists, polygons take many times their text
     bbox: Raw = Raw(b"null")
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
     attributes: Raw = Raw(b"null")  # CVAT's
 
     @property

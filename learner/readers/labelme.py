@@ -16,7 +16,7 @@ from cil.learner.readers.documents import parse, read_json
 from cil.learner.readers.layout import place_of, role_of, split_of
 from cil.learner.readers.listing import BOX, Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count
 from cil.learner.readers.locate import Locator
-from cil.learner.readers.pairs import pair_by_name
+from cil.learner.readers.pairs import images_by_label
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -33,16 +33,21 @@ class _Shape(Struct):
     points: Raw
     shape_type: str | None = None  # the first versions had polygons alone
     mask: str | None = None
-    group_id: int | str | None = None
+    group_id: float | str | None = None
 
 
 class _Document(Struct, rename="camel"):
     shapes: list[_Shape]
-    flags: dict[str, bool] | None = None  # labels of the whole image
+    flags: dict[str, bool | float | None] | list[Raw] | None = None  # labels of the whole image
     image_path: str | None = None
     image_data: str | None = None
     image_width: float | None = None
     image_height: float | None = None
+
+    @property
+    def ticked_flags(self) -> list[str]:
+        """Some converters write an empty list for no flags."""
+        return [flag for flag, is_set in self.flags.items() if is_set] if isinstance(self.flags, dict) else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +66,7 @@ def read(tree: Tree) -> Listing | None:
     if not any(map(_is_labelme, documents)):
         return None
     listing = Listing("LabelMe", "segmentation")
-    pairs, _ = pair_by_name(tree.images, documents)
-    namesakes = {found[0]: image for image, found in pairs.items() if len(found) == 1}
+    namesakes = images_by_label(tree.images, documents)
     locator = Locator(tree.images)
     labels: dict[Readable, File] = {}
     accounted = set()
@@ -73,7 +77,6 @@ def read(tree: Tree) -> Listing | None:
         with listing.collecting(split_of(file.folders) or "train"):
             document = _load(file)
             path = document.image_path or file.stem
-            # Renaming an image and its JSON file together leaves the old name in imagePath.
             image: Readable | None = namesakes.get(file)
             if image is None and document.image_data:
                 accounted.update(locator.candidates(path, file))
@@ -83,7 +86,7 @@ def read(tree: Tree) -> Listing | None:
                 raise CilError(f"{labels[image]} and {file} both label {image}. Remove one.")
             for shape in document.shapes:
                 kinds[str(shape.label)].add(shape.shape_type)
-            ticked[file] = [flag for flag, is_set in (document.flags or {}).items() if is_set]
+            ticked[file] = document.ticked_flags
     unlabelled = [image for image in tree.images if image not in accounted and image not in labels]
     _report_unlabelled(listing, unlabelled, labels)
     if any(ticked.values()) and not kinds:

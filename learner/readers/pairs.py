@@ -38,6 +38,15 @@ def pair_by_name(images: Sequence[File], labels: Sequence[File]) -> tuple[dict[F
     return pairs, spare
 
 
+def images_by_label(images: Sequence[File], labels: Sequence[File]) -> dict[File, File]:
+    """The one image that bears each label file's name, where there is just one.
+
+    It outranks the name inside the file, which stays behind when the two are renamed together.
+    """
+    pairs, _ = pair_by_name(images, labels)
+    return {found[0]: image for image, found in pairs.items() if len(found) == 1}
+
+
 def pair_with_folder(images: Sequence[File], tree: Tree, folder: str) -> tuple[dict[File, list[File]], list[File]]:
     """As `pair_by_name`, for masks below a folder whose name does not say that it holds them."""
     originals = {

@@ -13,7 +13,7 @@ from cil.learner.readers import shapes
 from cil.learner.readers.layout import split_of
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count
 from cil.learner.readers.locate import Locator
-from cil.learner.readers.pairs import pair_by_name
+from cil.learner.readers.pairs import images_by_label
 from cil.learner.readers.tree import MAX_TEXT_BYTES, File, Tree, fold
 from cil.learner.readers.voc import image_sets
 from cil.runtime.errors import CilError
@@ -24,15 +24,13 @@ def read(tree: Tree) -> Listing | None:
     if not any(map(_is_voc, files)):
         return None
     listing = Listing("Pascal VOC XML", "segmentation")
-    pairs, _ = pair_by_name(tree.images, files)
-    namesakes = {found[0]: image for image, found in pairs.items() if len(found) == 1}
+    namesakes = images_by_label(tree.images, files)
     locator = Locator(tree.images)
     labels: dict[File, File] = {}
     names: set[str] = set()
     for file in (file for file in files if file in namesakes or _is_voc(file)):
         with listing.collecting(split_of(file.folders) or "train"):
             root = _load(file)
-            # Renaming an image and its XML file together leaves the old name inside.
             image = namesakes.get(file) or locator.find(
                 _text(root, "filename") or file.stem, file, split_of(file.folders)
             )

@@ -13,6 +13,7 @@ from support import GREEN, RED, folder_bytes, toy_step
 from typer.testing import CliRunner
 
 from cil import Predictor
+from cil.runtime import history
 from cil.runtime.errors import CilError
 from cil.tools.commands.evaluate import app
 from cil.tools.evaluate import evaluate_model
@@ -122,6 +123,15 @@ def test_answers_on_a_crowd_or_on_ignored_pixels_are_not_judged(model, tmp_path)
     boxes = [{"bbox": [0, 0, 10, 10]}, {"bbox": [15, 0, 20, 40], "iscrowd": 1}, {"bbox": [38, 0, 20, 40], "ignore": 1}]
     total = evaluate_model(model, add_boxes(tmp_path, colours, boxes), "cpu").objects.all
     assert (total.labelled, total.found, total.false) == (1, 1, 0)
+
+
+def test_a_class_that_is_not_countable_has_no_objects_to_miss(tmp_path):
+    folder = toy_step(tmp_path / "model", {"red": RED, "green": GREEN}).folder
+    history.set_countable(folder, "green", False)
+    boxes = [{"bbox": [0, 0, 10, 10]}, {"bbox": [20, 0, 30, 30], "category_id": 2}]
+    result = evaluate_model(folder.path, add_boxes(tmp_path / "data", [(RED, (0, 0, 10, 10))], boxes), "cpu")
+    assert (list(result.objects.by_class), result.objects.all.f1) == (["red"], 100)
+    assert any("not countable" in note and "green" in note for note in result.notes)
 
 
 def test_objects_outside_the_region_of_interest_are_not_missed(model, tmp_path):

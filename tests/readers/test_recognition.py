@@ -202,6 +202,15 @@ def test_label_studio_lists_an_image_once_for_each_annotation(tmp_path):
     assert "the first (the newest) counts" in notes(data) and "the first (the newest) counts" in notes(table)
 
 
+def test_flags_and_groups_as_converters_write_them(tmp_path):
+    edit_json(write_coco(tmp_path / "coco") / COCO, lambda document: document["annotations"][0].update(iscrowd=0.0))
+    file = write_labelme(tmp_path / "labelme") / "first.json"
+    edit_json(file, lambda document: document.update(flags=[]))
+    edit_json(file, lambda document: document["shapes"][0].update(group_id=1.0))
+    for folder in tmp_path.iterdir():
+        assert_scene(read_dataset(folder))
+
+
 def test_a_coco_object_marked_ignore_is_ignored(tmp_path):
     added = {"image_id": 20, "category_id": 7, "segmentation": [box(0, 0, 9, 9)], "ignore": 1}
     edit_json(write_coco(tmp_path) / COCO, lambda document: document["annotations"].append(added))

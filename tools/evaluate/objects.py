@@ -1,6 +1,7 @@
 """Scoring objects: each answer is matched with at most one labelled object of its class, by their boxes."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -48,11 +49,13 @@ class Matching:
 
 
 class ObjectScorer:
-    """It scores the classes of which the folder has at least one object."""
+    """It scores the classes of which the folder has at least one object, except `uncountable` labels."""
 
-    def __init__(self, data: Dataset, label_of_value: Array) -> None:
+    def __init__(self, data: Dataset, label_of_value: Array, uncountable: Collection[int]) -> None:
         self._names, self._label_of_value = data.names, label_of_value
-        self._labels = sorted({found.label for sample in data.samples for found in sample.objects})
+        self._labels = sorted(
+            {found.label for sample in data.samples for found in sample.objects}.difference(uncountable)
+        )
         self._found, self._missed, self._false = Counter[int](), Counter[int](), Counter[int]()
 
     def add(self, trial: Trial) -> Matching:

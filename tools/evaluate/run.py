@@ -74,7 +74,8 @@ def _evaluate(
     data: Dataset, manifest: Manifest, predictor: Predictor, trials: Iterable[Trial], worst: int
 ) -> Evaluation:
     scorer = Scorer(data, predictor.names)
-    object_scorer = ObjectScorer(data, scorer.label_of_value)
+    uncountable = [int(scorer.label_of_value[record.value]) for record in manifest.classes if not record.countable]
+    object_scorer = ObjectScorer(data, scorer.label_of_value, uncountable)
     worst_images = WorstImages(data, scorer, worst)
     confidences, rights = [], []
     for trial in trials:
@@ -101,7 +102,10 @@ def _evaluate(
 def _notes(data: Dataset, manifest: Manifest, scores: Scores) -> list[str]:
     unlearned = [name for name in data.names[1:] if not manifest.find(name) and name != manifest.names[0]]
     unlabelled = [name for name in scores.details if name not in data.names and name != manifest.names[0]]
+    with_objects = {data.names[found.label] for sample in data.samples for found in sample.objects}
+    uncountable = [name for name in sorted(with_objects) if (record := manifest.find(name)) and not record.countable]
     lists = {
+        "These classes are not countable, so their objects are not scored": uncountable,
         "The model has not learned these classes, which score 0": unlearned,
         "The folder has no labels of these classes, so every answer of them counts as wrong": unlabelled,
         "These classes have boxes only, so their pixels are scored against filled boxes. Judge them as objects": [
