@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cil.export.classifier import classification_head
 from cil.learner.dataset import Sample
 from cil.learner.method import Outcome, Step
 from cil.learner.mixture.backbone import Backbone
+from cil.learner.mixture.clustering import merge_centres
+from cil.learner.mixture.cross_validation import CrossValidation
 from cil.learner.mixture.discriminant import Discriminant, replay_accuracies
 from cil.learner.mixture.memory import Memory, Rows
 from cil.learner.mixture.outcome import stored_tensors
@@ -19,7 +20,7 @@ from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.images import resize_image
-from cil.runtime.manifest import Manifest
+from cil.runtime.manifest import Manifest, Role
 from cil.runtime.prefetch import prefetch
 
 _CHUNK = 256
@@ -33,28 +34,27 @@ def learn_classification(step: Step, backbone: Backbone, *, replay: bool) -> Out
     width = 2 * sum(Recipe.of(settings).channels)  # the class token, and the patches' mean
     old = Memory.from_tensors(step.previous.tensors, _CPU) if step.previous else None
     memory = old if old and replay else Memory.empty(torch.zeros(width), torch.ones(width))
-    memory = memory.joined(*class_statistics(_labelled_features(step, backbone), step.values[1:], width))
+    values = step.values[1:]
+    validation = CrossValidation(values, [step.data.images_with(label) for label in range(1, len(step.values))])
+    features = validation.sampling(_labelled_features(step, backbone))
+    memory = merge_centres(memory.joined(*class_statistics(features, values, width)), each=1, background=0)
     outcome = classification_outcome(step.manifest, backbone, memory, step.tensor_budget)
+    outcome = replace(outcome, fit=validation.accuracies(memory, step.manifest))
     if step.previous is None:
         return outcome
-    return replace(
-        outcome, replay_scores=replay_accuracies(step.previous.tensors, outcome.tensors, settings, step.seed)
-    )
+    return replace(outcome, replay_scores=replay_accuracies(step.previous, step.manifest, outcome.tensors, step.seed))
 
 
 def classification_outcome(manifest: Manifest, backbone: Backbone, memory: Memory, budget: int | None) -> Outcome:
     """The head comes from the stored numbers, so that the store alone determines it."""
-    settings = manifest.settings
-    tensors = stored_tensors(memory, settings, budget)
-    lda = Discriminant.of(Memory.from_tensors(tensors, _CPU), settings)
+    tensors = stored_tensors(memory, manifest.settings, budget)
+    classifier = Discriminant.of_model(Memory.from_tensors(tensors, _CPU), manifest)
 
     def reference(images: Pixels) -> Labels:
-        return lda(backbone.reference_features(images)).numpy().astype(np.int32)
+        return classifier(backbone.reference_features(images)).numpy().astype(np.int32)
 
-    arrays = (tensor.numpy() for tensor in (lda.whitening, lda.origin, lda.centres, lda.rivals, lda.values))
-    whitening, origin, centres, rivals, values = arrays
-    graph = classification_head(whitening, origin, centres, values, lda.temperature, lda.unknown, rivals)
-    return Outcome(tensors, {**backbone.new_objects(), "head": graph}, reference, features=backbone.checked_features)
+    objects: dict[Role, bytes] = {**backbone.new_objects(), "head": classifier.graph()}
+    return Outcome(tensors, objects, reference, features=backbone.checked_features)
 
 
 def _labelled_features(step: Step, backbone: Backbone) -> Iterator[tuple[Tensor, int]]:

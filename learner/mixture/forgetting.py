@@ -28,7 +28,7 @@ def forget(edit: Edit, value: int) -> Outcome:
         raise CilError("The other classes were lost to --set replay=off. Go back with `cil undo`, or learn one first.")
     if settings.task == "classification":
         outcome = classification_outcome(edit.manifest, backbone, after, edit.tensor_budget)
-        scores = replay_accuracies(edit.previous.tensors, outcome.tensors, settings, edit.seed)
+        scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
         return replace(outcome, replay_scores=scores)
     # Without this training, the class's pixels would go to whichever class is most like it, and not to background.
     old = Head.of(edit.previous, where)

@@ -30,7 +30,7 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     if settings.task == "classification":
         memory = replace(before, rows=kept).joined(taken, theirs.covariance)
         outcome = classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
-        scores = replay_accuracies(edit.previous.tensors, outcome.tensors, settings, edit.seed)
+        scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
         return replace(outcome, replay_scores=scores)
 
     our_head = Head.of(edit.previous, where)

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from cil import CilError
-from cil.export.classifier import classification_head
 from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory, Rows
 from cil.learner.mixture.recipe import Recipe
@@ -23,9 +22,7 @@ def answers(means, features, unknown=None, **choices):
     values = torch.arange(1, len(means) + 1)
     rows = Rows(values, torch.tensor(means), torch.full((len(means),), 1e6), values)
     lda = Discriminant.of(Memory(rows, torch.eye(2) / 2, torch.zeros(2), torch.ones(2)), settings(unknown, **choices))
-    arrays = (part.numpy() for part in (lda.whitening, lda.origin, lda.centres, lda.values))
-    graph = classification_head(*arrays, lda.temperature, unknown, lda.rivals.numpy())
-    (labels,) = onnxruntime.InferenceSession(graph).run(["labels"], {"features": np.float32(features)})
+    (labels,) = onnxruntime.InferenceSession(lda.graph()).run(["labels"], {"features": np.float32(features)})
     assert labels.tolist() == lda(torch.tensor(features)).tolist()
     return labels.tolist()
 

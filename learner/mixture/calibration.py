@@ -1,0 +1,55 @@
+"""How sure a classifier may be, from its class means and their counts. docs/classification.md derives it.
+
+Features have a mean square of 1, so what a class's mean lacks of that length is the class's variance.
+"""
+
+from torch import Tensor
+
+from cil.export.classifier import Familiarity
+from cil.learner.mixture.memory import Memory
+
+# A class's images vary along far fewer directions than a feature has channels. Whitening evens out more of them.
+PLAIN_DIMENSIONS, WHITENED_DIMENSIONS = 40, 180
+_PRIOR_VARIANCE = 0.5  # midway between identical images and unrelated ones
+_PRIOR_ODDS = 9  # that an image is of a known class
+_LEAST_RELIABILITY = 0.1
+
+
+def temperature_of(memory: Memory) -> float:
+    """Divides the logarithms of squared distances, before the softmax."""
+    width, degrees_of_freedom = len(memory.mean), float((memory.rows.count - 1).sum())
+    whitened_share = degrees_of_freedom / (degrees_of_freedom + width)  # a covariance needs many images a channel
+    dimensions = PLAIN_DIMENSIONS + whitened_share * (WHITENED_DIMENSIONS - PLAIN_DIMENSIONS)
+    return 2 / (min(dimensions, width) * _reliability(memory))
+
+
+def familiarity_of(memory: Memory) -> Familiarity:
+    """A class ends midway, in the logarithm, between the distances of a new image of it and of an unrelated one."""
+    means, counts = _means(memory), memory.rows.count
+    variances = _observed_variances(means) + _PRIOR_VARIANCE / counts
+    to_own = variances * (1 + 1 / counts)  # the mean is itself uncertain
+    to_unrelated = 1 + means.square().mean(1)  # at a right angle
+    temperature = 2 / PLAIN_DIMENSIONS
+    limits = means.shape[1] * (to_own * to_unrelated).sqrt() * _PRIOR_ODDS**temperature
+    return Familiarity(means.numpy(), limits.numpy(), temperature)
+
+
+def _reliability(memory: Memory) -> float:
+    """The share of the variance between the class means that is no accident of which images were taken."""
+    means, counts = _means(memory), memory.rows.count
+    if len(means) == 1:
+        return 1.0
+    observed = _observed_variances(means)
+    pooled = (observed @ counts + _PRIOR_VARIANCE) / ((counts - 1).sum() + 1)
+    sampling_errors = (observed + pooled / counts) / counts
+    between = means.var(0).mean()
+    return max(float(1 - sampling_errors.mean() / between), _LEAST_RELIABILITY)
+
+
+def _means(memory: Memory) -> Tensor:
+    return memory.rows.centre * memory.unit + memory.mean
+
+
+def _observed_variances(means: Tensor) -> Tensor:
+    """[C] Too small by one image's share, which the mean has used up. Callers fill that share from a prior."""
+    return (1 - means.square().mean(1)).clamp(min=0)
