@@ -96,7 +96,7 @@ class Tags:
     def __init__(self, image: Image.Image) -> None:
         self._image, self._draw = image, ImageDraw.Draw(image)
         self._taken: list[tuple[int, int, int]] = []  # left, right, top
-        self.height = max(14, min(image.size) // 30)
+        self.height = max(16, min(image.size) // 28)
 
     def put(self, words: Sequence[str], x: int, y: int, *, colour: Colour = _PLATE, swatch: Colour = ()) -> None:
         """Each word may need a font of its own."""

@@ -31,7 +31,7 @@ class Decoding:
         self._flags = Flags(container.format.flags)
         self._last: Decoded | None = None
         self._last_stamp: int | None = None
-        self._packets = self._incomplete_packets = 0
+        self._packets = self._hidden_packets = self._incomplete_packets = 0
         self._rejected: list[int | None] = []  # the stamps of rejected packets that no frame has passed yet
         self._ends: dict[int, float] = {}  # by track: the second that its packets reach
         self.losses = Losses(declared_frames=stream.frames or None)
@@ -60,13 +60,14 @@ class Decoding:
 
     def _decode(self, packet: "av.Packet[Any] | None") -> Iterator[Decoded]:
         # An edit list marks the packets that are only there for later frames to refer to.
-        shown = packet is not None and not packet.is_discard
-        self._packets += shown
+        hidden = packet is not None and packet.is_discard
+        self._packets += packet is not None
+        self._hidden_packets += hidden
         try:
             pictures = self._stream.codec_context.decode(packet)
         except av.FFmpegError:
             self._note_fault()
-            if packet is not None and shown:
+            if packet is not None and not hidden:
                 self.losses.lost += 1
                 self._rejected.append(packet.pts)
             return
@@ -83,7 +84,7 @@ class Decoding:
 
     def _place(self, picture: av.VideoFrame) -> Decoded:
         later = [stamp for stamp in self._rejected if stamp is not None and stamp > (picture.pts or 0)]
-        skipped, self._rejected = len(self._rejected) - len(later), later
+        skipped, self._rejected = len(self._rejected) - len(later), [*later]
         stamp = picture.dts if self._container.format.name in _NO_PRESENTATION_TIMES else picture.pts
         number, time = skipped, 0.0
         if last := self._last:
@@ -96,7 +97,7 @@ class Decoding:
         left = (self._stream.duration or 0) * self._tick - time
         if number + 1 == self._stream.frames and left > self._tick / 2:
             return left
-        return picture.duration * self._tick or self._usual_duration
+        return (picture.duration or 0) * self._tick or self._usual_duration
 
     def _interval(self, last: Decoded, stamp: int | None) -> float:
         """Seconds since the last frame. A bare stream has no clock, and joined recordings each have their own."""
@@ -121,7 +122,7 @@ class Decoding:
         # A decoder drops frames without an error too, such as those before the first key frame.
         # Interlaced video may have a packet for each field, so there the two counts cannot be compared.
         if self._last and not self._last.picture.interlaced_frame:
-            losses.lost = max(losses.lost, self._packets - losses.decoded)
+            losses.lost = max(losses.lost, self._packets - self._hidden_packets - losses.decoded)
         if (missing := self._missing_seconds()) > self._usual_duration * 0.9:
             losses.missing_seconds = missing
 

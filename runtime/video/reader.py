@@ -7,6 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
@@ -65,7 +66,7 @@ class VideoFile:
                 if value_range is not None and _is_deep_grey(picture.format):
                     pixels = to_pixels(picture.to_ndarray(), value_range)
                 else:
-                    pixels = converter.reformat(picture, format="rgb24").to_ndarray()
+                    pixels = np.asarray(converter.reformat(picture, format="rgb24").to_ndarray(), np.uint8)
                 yield VideoFrame(self._orientation.upright(pixels), number, time, duration)
 
     @property
