@@ -9,7 +9,8 @@ from cil.export.classifier import Familiarity
 from cil.learner.mixture.memory import Memory
 
 # A class's images vary along far fewer directions than a feature has channels. Whitening evens out more of them.
-PLAIN_DIMENSIONS, WHITENED_DIMENSIONS = 40, 180
+PLAIN_DIMENSIONS, WHITENED_DIMENSIONS = 45, 180
+_HALF_WHITENED = 120  # images a class
 _PRIOR_VARIANCE = 0.5  # midway between identical images and unrelated ones
 _PRIOR_ODDS = 9  # that an image is of a known class
 _LEAST_RELIABILITY = 0.1
@@ -17,10 +18,11 @@ _LEAST_RELIABILITY = 0.1
 
 def temperature_of(memory: Memory) -> float:
     """Divides the logarithms of squared distances, before the softmax."""
-    width, degrees_of_freedom = len(memory.mean), float((memory.rows.count - 1).sum())
-    whitened_share = degrees_of_freedom / (degrees_of_freedom + width)  # a covariance needs many images a channel
+    # Each class varies in directions of its own, so other classes' images do little to whiten it.
+    degrees_of_freedom = float(memory.rows.count.median()) - 1
+    whitened_share = degrees_of_freedom / (degrees_of_freedom + _HALF_WHITENED)
     dimensions = PLAIN_DIMENSIONS + whitened_share * (WHITENED_DIMENSIONS - PLAIN_DIMENSIONS)
-    return 2 / (min(dimensions, width) * _reliability(memory))
+    return 2 / (min(dimensions, len(memory.mean)) * _reliability(memory))
 
 
 def familiarity_of(memory: Memory) -> Familiarity:
