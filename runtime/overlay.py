@@ -80,9 +80,11 @@ def draw_overlay(frame: Pixels, prediction: Prediction, objects: Sequence[FoundO
         words = _class_name(prediction, value), f"{share:.0%}"
         tags.put(words, 0, row * tags.height, swatch=tuple(colours[value].tolist()))
     for found in objects[:MAX_NAMED_OBJECTS]:
-        x, y, _, _ = found.box
+        x, y, _, height = found.box
         words = _class_name(prediction, found.value), "" if found.id is None else f"#{found.id}"
-        tags.put(words, x, y - tags.height, colour=tuple(colours[found.value].tolist()))
+        for top in (y - tags.height, y + height):  # above its box, or else below
+            if tags.put(words, x, top, colour=tuple(colours[found.value].tolist())):
+                break
     return image
 
 
@@ -98,15 +100,15 @@ class Tags:
         self._taken: list[tuple[int, int, int]] = []  # left, right, top
         self.height = max(16, min(image.size) // 28)
 
-    def put(self, words: Sequence[str], x: int, y: int, *, colour: Colour = _PLATE, swatch: Colour = ()) -> None:
-        """Each word may need a font of its own."""
+    def put(self, words: Sequence[str], x: int, y: int, *, colour: Colour = _PLATE, swatch: Colour = ()) -> bool:
+        """Returns whether there was room. Each word may need a font of its own."""
         height, gap = self.height, self.height // 4
         masks = [lettered(word, height) for word in words if word]
         indent = height if swatch else gap
         width = indent + sum(mask.width + gap for mask in masks)
         left, top = max(0, min(x, self._image.width - width)), max(0, min(y, self._image.height - height))
         if any(left < right and start < left + width and abs(top - row) < height for start, right, row in self._taken):
-            return
+            return False
         self._taken.append((left, left + width, top))
         self._draw.rectangle((left, top, left + width - 1, top + height - 1), fill=colour)
         if swatch:
@@ -116,6 +118,7 @@ class Tags:
         for mask in masks:
             self._image.paste(ink, (left, top), mask)
             left += mask.width + gap
+        return True
 
 
 def _class_name(prediction: Prediction, value: int) -> str:

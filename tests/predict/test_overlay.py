@@ -35,8 +35,9 @@ def test_touching_objects_get_an_outline_between_them_and_each_a_name():
     picture = np.asarray(draw_overlay(np.zeros((200, 300, 3), np.uint8), prediction, objects))
     solid = (picture == palette(2)[1]).all(axis=2)
     assert np.flatnonzero(solid[130]).tolist() == [100, 159, 160, 219]
-    for x in (100, 160):
-        assert 0.4 < solid[86:100, x : x + 40].mean() < 0.95  # a plate, with letters on it
+    above_the_first, below_the_second = solid[86:100, 100:140], solid[160:174, 160:200]
+    for plate in (above_the_first, below_the_second):
+        assert 0.4 < plate.mean() < 0.95  # with letters on it
 
 
 @pytest.mark.skipif(not DEJAVU, reason="needs the font DejaVu Sans")
