@@ -22,6 +22,7 @@ SHAPE_SIGMA = 0.35  # of the logarithm of a detection's width or height
 
 MAX_COST = 10.0  # twice the negative log-likelihood of the worst match that is accepted
 MAX_DETOUR = 1.5  # sizes between where a lost object should be and where it is found again
+MAX_STEP_SECONDS = 2.0  # motion is not projected further, or after a long gap even a resting object would be new
 SHAPE_WEIGHT = 0.4  # of the newest box, in the running mean of width and height
 CONFIRMING_SIGHTINGS = 2
 MEMORY_SECONDS, MEMORY_FRAMES = 2.0, 2  # a track ends when it has been missed for longer than both
@@ -62,7 +63,7 @@ class Track:
         return self._position_variance + (POSITION_SIGMA * self.size) ** 2
 
     def predict(self, time: float) -> None:
-        elapsed, self._time = max(0.0, time - self._time), time
+        elapsed, self._time = min(max(0.0, time - self._time), MAX_STEP_SECONDS), time
         noise = (ACCELERATION_SIGMA * self.size) ** 2 * elapsed
         self.centre += self.velocity * elapsed
         self._position_variance += elapsed * (2 * self._covariance + elapsed * (self._speed_variance + noise / 3))

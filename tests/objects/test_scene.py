@@ -72,6 +72,11 @@ def test_a_short_occlusion_changes_no_id_and_no_count():
     assert [tally.counts["person"] for tally in tallies[1:-1]] == [1] * (len(tallies) - 2)
 
 
+def test_a_resting_object_keeps_its_id_however_slowly_frames_come():
+    tallies = play([120] * 4, rate=1 / 60)
+    assert (ids(tallies), events(tallies[:-1])) == ({1}, ["enter"])
+
+
 def test_one_that_leaves_lends_its_id_to_no_newcomer():
     tallies = play([*range(200, 290, 10), *[None] * 15, *range(20, 60, 10)])
     assert ids(tallies) == {1, 2} and "backward" not in events(tallies)
