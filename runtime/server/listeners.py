@@ -21,18 +21,18 @@ class _Event(NamedTuple):
     message: bytes
 
 
-class Audience:
+class Listeners:
     """All but `receive` belongs to the event loop. Nobody who listens can hold up a camera."""
 
     def __init__(self) -> None:
-        self.listeners = 0
+        self.streams = 0  # that are open
         self._events: deque[_Event] = deque(maxlen=EVENTS_KEPT)
         self._count = 0  # of all events so far
         self._news, self._closed = asyncio.Event(), False
 
     def receive(self, result: FrameResult, loop: asyncio.AbstractEventLoop) -> None:
         """Called on the camera's thread."""
-        message = b"data: %b\n\n" % msgspec.json.encode(describe_result(result)) if self.listeners else None
+        message = b"data: %b\n\n" % msgspec.json.encode(describe_result(result)) if self.streams else None
         loop.call_soon_threadsafe(self._announce, result.camera, message)
 
     def close(self) -> None:

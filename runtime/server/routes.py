@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from cil import __version__
 from cil.runtime.server import inference, limits, metrics, page
-from cil.runtime.server.audience import Audience
 from cil.runtime.server.limits import Refusal
+from cil.runtime.server.listeners import Listeners
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service
 from cil.runtime.server.status import describe_status
@@ -72,7 +72,7 @@ class Routes:
         def has_news() -> bool:
             return shown != str(camera.newest.number if camera and camera.newest else 0)
 
-        await self._service.audience.wait_until(has_news, PAGE_WAIT_SECONDS)
+        await self._service.listeners.wait_until(has_news, PAGE_WAIT_SECONDS)
         result = camera.newest if camera and has_news() else None
         step = result.step if result else self._steps.current
         picture = await asyncio.wrap_future(self._service.painter.submit(page.picture, result)) if result else None
@@ -86,7 +86,7 @@ class Routes:
     async def events(self, request: Request) -> Response:
         if not self._service.camera(request):
             raise Refusal(404, "There are no events without a source. Start the server with --source.")
-        return _EventStream(self._service.audience, request.query_params.get("camera"))
+        return _EventStream(self._service.listeners, request.query_params.get("camera"))
 
     async def metrics(self, request: Request) -> Response:
         return reply(self._steps.current, self._service.metrics.exposition(), metrics.MEDIA_TYPE)
@@ -124,16 +124,16 @@ def _check_model(request: Request) -> None:
 
 
 class _EventStream(StreamingResponse):
-    def __init__(self, audience: Audience, camera: str | None) -> None:
+    def __init__(self, listeners: Listeners, camera: str | None) -> None:
         unbuffered = {"x-accel-buffering": "no"}  # nginx would hold the events back
-        super().__init__(audience.events(camera), headers=unbuffered, media_type="text/event-stream")
-        self._audience = audience
+        super().__init__(listeners.events(camera), headers=unbuffered, media_type="text/event-stream")
+        self._listeners = listeners
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._audience.listeners >= limits.MAX_STREAMS:
+        if self._listeners.streams >= limits.MAX_STREAMS:
             raise Refusal(503, f"{limits.MAX_STREAMS} event streams are open already. Close one.")
-        self._audience.listeners += 1
+        self._listeners.streams += 1
         try:
             await super().__call__(scope, receive, send)
         finally:
-            self._audience.listeners -= 1
+            self._listeners.streams -= 1

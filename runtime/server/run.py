@@ -117,7 +117,7 @@ class _Server(uvicorn.Server):
         jobs: list[Callable[[threading.Event], None]] = [service.steps.follow, trim_memory]
         for camera in service.cameras.values():
             camera.follow(service.steps.current)
-            camera.results.subscribe(partial(service.audience.receive, loop=asyncio.get_running_loop()))
+            camera.results.subscribe(partial(service.listeners.receive, loop=asyncio.get_running_loop()))
             watch = partial(camera.watch, current_step=lambda: service.steps.current, turns=service.camera_turns)
             jobs += [camera.feed.read, watch]
         if service.mqtt:
@@ -129,7 +129,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._stop.set()
-        self._service.audience.close()
+        self._service.listeners.close()
         await super().shutdown(sockets)
         self._service.workers.shutdown(wait=False, cancel_futures=True)
         deadline = time.monotonic() + JOIN_SECONDS

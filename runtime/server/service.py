@@ -14,9 +14,9 @@ from cil.runtime.cameras.config import Site
 from cil.runtime.cameras.mqtt import MqttSink
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
-from cil.runtime.server.audience import Audience
 from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
+from cil.runtime.server.listeners import Listeners
 from cil.runtime.server.metrics import Metrics
 from cil.runtime.server.steps import Steps
 
@@ -25,7 +25,7 @@ WORKERS = 2  # one decodes or encodes while the other is in the engine
 
 class Service:
     def __init__(self, steps: Steps, site: Site) -> None:
-        self.steps, self.audience = steps, Audience()
+        self.steps, self.listeners = steps, Listeners()
         self.cameras = {config.name: Camera(config) for config in site.cameras}
         self.zones_file = site.path
         self.mqtt = MqttSink(site.broker, list(self.cameras.values())) if site.broker else None
