@@ -4,15 +4,17 @@ Models are learned step by step, and asked through their own head graphs.
 """
 
 import argparse
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from feature_cache import remember_features
-from step_folders import class_names
-from trial import Trial, print_row
+from trial import print_row
 
+from cil import Learner
 from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
 from cil.runtime.arrays import Array
@@ -34,6 +36,14 @@ def sampling_floor(scores: Array) -> float:
     """The error that perfectly calibrated scores would show on as few images."""
     draws = np.random.default_rng(0).random((200, len(scores)))
     return float(np.mean([calibration_error(scores, draw < scores) for draw in draws]))
+
+
+def learn(model: Path, paths: Sequence[Path]) -> None:
+    with TemporaryDirectory() as step:
+        for path in paths:
+            (folder := Path(step, path.parent.name)).mkdir(exist_ok=True)
+            shutil.copy(path, folder)
+        Learner(model).learn(step)
 
 
 def answers(model: Path, paths: Sequence[Path]) -> tuple[Array, Array]:
@@ -58,28 +68,28 @@ def report(title: str, model: Path, known: Sequence[Path], *strangers: Sequence[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds camvid and cifar100, each with train and test")
-    parser.add_argument("work", type=Path, help="for step folders, models and cached features")
+    parser.add_argument("work", type=Path, help="for models and cached features")
     parser.add_argument("--train", type=int, default=30, help="most training images a class in 50-5")
     parser.add_argument("--test", type=int, default=20, help="most test images a class in 50-5")
     parser.add_argument("--frames", type=int, default=233, help="CamVid test frames, evenly spaced")
     arguments = parser.parse_args()
     remember_features(arguments.work / "features")
-    trial = Trial(arguments.data / "cifar100", arguments.work)
-    names = class_names(trial.root / "train")
+    cifar, models = arguments.data / "cifar100", arguments.work / "calibration"
+    names = sorted(path.name for path in (cifar / "train").iterdir())
+    shutil.rmtree(models, ignore_errors=True)
 
-    def test_images(classes: Sequence[str], most: int | None) -> list[Path]:
-        return [path for name in classes for path in sorted((trial.root / "test" / name).iterdir())[:most]]
+    def images(split: str, classes: Sequence[str], most: int | None = None) -> list[Path]:
+        return [path for name in classes for path in sorted((cifar / split / name).iterdir())[:most]]
 
     frames = sorted((arguments.data / "camvid/test/images").iterdir())
     streets = [frames[number * len(frames) // arguments.frames] for number in range(arguments.frames)]
     columns = ("Accuracy", "Mean score", "Calibration error", "Its floor", f"Right answers over {SURE}")
     print_row("Model", "Images", *columns, f"Streets over {SURE}", f"Other classes over {SURE}")
-    small = trial.learn(trial.model("five"), names[:5])
-    report("5 classes", small, test_images(names[:5], None), streets, test_images(names[5:], arguments.test))
-    large = trial.learn(trial.model("50-5"), names[:50], arguments.train)
-    for start in range(50, len(names), 5):
-        trial.learn(large, names[start : start + 5], arguments.train)
-    report("50-5", large, test_images(names, arguments.test), streets)
+    learn(models / "five", images("train", names[:5]))
+    report("5 classes", models / "five", images("test", names[:5]), streets, images("test", names[5:], arguments.test))
+    for classes in (names[:50], *(names[start : start + 5] for start in range(50, len(names), 5))):
+        learn(models / "50-5", images("train", classes, arguments.train))
+    report("50-5", models / "50-5", images("test", names, arguments.test), streets)
 
 
 if __name__ == "__main__":
