@@ -60,11 +60,14 @@ class Study:
 _STAR = StepFlags(
     "star", Request("resnet18", (112, 80)), 5, {"setting": "disjoint", "batch": "8", "lr": "0.03", "backbone_lr": "0.3"}
 )
+# A later step has about 50 iterations, where the published ones have over 1,000. So the rates are higher, and a
+# positive pixel weighs as on ADE20K: at VOC's weight, replay and repetition leave the new class unlearned.
+_STAR_LATER = {"batch": "4", "lr": "0.05", "backbone_lr": "0.5", "warmup": "0.2", "gamma": "30"}
 _PRAKA = StepFlags("praka", Request("resnet18-tiny", (32, 32)), 12, {"batch": "32", "lr": "0.003"})
 STUDIES = {
     "star": Study(
         _STAR,
-        replace(_STAR, options={**_STAR.options, "batch": "4", "lr": "0.05", "backbone_lr": "1"}),
+        replace(_STAR, options={**_STAR.options, **_STAR_LATER}),
         Protocol(15, 1, disjoint=True),
         classes=20,
         images_one_in=1,
