@@ -29,6 +29,14 @@ def test_confusion_is_truth_by_answer_without_ignored_pixels():
     assert confusion_of(model, samples, None, progress_bars(show=False)).tolist() == [[2, 1, 0], [0, 1, 1], [0, 0, 2]]
 
 
+def test_a_model_that_learned_from_tiles_is_scored_on_tiles():
+    settings = Settings(task="segmentation", method="mixture", backbone="toy", size=(16, 1), recipe={}, tile=(16, 16))
+    manifest = Manifest.empty(settings).with_classes([("a", "a" * 16)])
+    model = SimpleNamespace(snapshot=SimpleNamespace(manifest=manifest), answer=lambda images: images[..., 0])
+    stripes = scenes([[0, 1] * 32]).test  # too fine to survive shrinking to the model's size
+    assert confusion_of(model, stripes, None, progress_bars(show=False)).tolist() == [[32, 0], [0, 32]]
+
+
 def test_old_miou_counts_background_and_a_class_that_is_not_in_the_test_split_is_left_out():
     confusion = np.array([[6, 1, 1, 2], [1, 3, 0, 0], [2, 0, 2, 0], [0, 0, 0, 0]])
     stage = stage_of(confusion, [1, 2, 3], segmenting=True)

@@ -12,8 +12,10 @@ from rich.progress import Progress
 from cil.learner.dataset import Mask, Sample
 from cil.learner.scoring import confusion_matrix, score_of
 from cil.runtime.arrays import Array, Pixels
+from cil.runtime.engines.engine import Answer
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.prefetch import prefetch
+from cil.runtime.region import Region
 from cil.tools.bench.model import Learned
 from cil.tools.bench.splits import View
 
@@ -38,7 +40,14 @@ def places_of(learned: Learned, images: Sequence[Pixels]) -> list[Array]:
     manifest = learned.snapshot.manifest
     place_of = np.zeros(manifest.next_value, np.int32)
     place_of[[record.value for record in manifest.classes]] = range(1, len(manifest.classes) + 1)
-    places = place_of[learned.answer(np.stack([resize_image(image, manifest.settings.size) for image in images]))]
+
+    def places_in(views: Sequence[Pixels]) -> Array:
+        return place_of[learned.answer(np.stack([resize_image(view, manifest.settings.size) for view in views]))]
+
+    if manifest.settings.tile:
+        region = Region().for_model(manifest.settings)
+        return [region.answer(image, lambda tile: Answer(places_in([tile])[0], None)).labels for image in images]
+    places = places_in(images)
     if manifest.settings.task == "classification":
         return list(places.reshape(-1, 1, 1))
     return [resize_labels(each, (image.shape[1], image.shape[0])) for each, image in zip(places, images, strict=True)]
