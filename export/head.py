@@ -1,12 +1,16 @@
-"""The head graphs of the mixture method."""
+"""The segmentation head graph of the mixture method. Its twins are learner/mixture/head.py and drawing.py."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from onnx import TensorProto
 
+from cil.export.boxes import BOX_OUTPUTS, add_box_votes
+from cil.export.classifier import classification_head as classification_head  # where release 0.1 has it
 from cil.export.graph import Graph
-from cil.export.pooling import Pooling
+from cil.export.pixel_terms import MAX_EVIDENCE, TERMS, pixel_terms
+from cil.export.pooling import boost_faint, pool_similar
 from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import patch_grid, patched_size, whole_patches
 from cil.runtime.arrays import Array
@@ -16,35 +20,108 @@ from cil.runtime.images import resize_labels
 def segmentation_head(
     weights: Mapping[str, Array],
     mean: Array,
-    unit: Array,
+    std: Array,
     size_wh: tuple[int, int],
-    pooling: Pooling,
+    pooling_temperature: float,
     upsampling: Upsampling,
 ) -> bytes:
-    """`weights` are those of learner/mixture/head.py, and `boost` [C]."""
-    graph = Graph("head")
-    across, down = patch_grid(size_wh)
-    classes, cells, hidden = weights["class_weight"].shape
-
-    def weight(name: str) -> str:
-        return graph.op("Cast", graph.constant(weights[name], np.float16, f"weights/{name}"), to=TensorProto.FLOAT)
-
+    """`weights` are those of learner/mixture/head.py, with `boost` [C] and `sensitivity` [C]."""
+    graph, (across, down) = Graph("head"), patch_grid(size_wh)
     features = graph.input("features", np.float32, ["N", across * down, len(mean)])
     image = graph.input("image", np.uint8, ["N", size_wh[1], size_wh[0], 3])
-    standard = graph.op("Div", graph.op("Sub", features, mean), unit)
-    x = graph.op("MatMul", standard, graph.op("Transpose", weight("hidden_weight")))
-    x = graph.gelu(graph.op("Add", x, weight("hidden_bias")))
-    matrix = graph.op("Reshape", graph.op("Transpose", weight("class_weight")), graph.ints(hidden, -1))
-    x = graph.op("Reshape", graph.op("MatMul", x, matrix), graph.ints(0, -1, cells, classes))
-    x = graph.op("Softmax", graph.op("Add", x, graph.op("Transpose", weight("class_bias"))), axis=-1)
-    x, gain = pooling.add_to(graph, x, standard), graph.op("Mul", weight("gain"), weight("boost"))
-    x = graph.op("Reshape", graph.op("Mul", x, gain), graph.ints(0, down, across, SIDE, SIDE * classes))
-    x = graph.op("Reshape", graph.op("Transpose", x, perm=[0, 1, 3, 2, 4]), graph.ints(0, -1, classes))  # row by row
-    best = upsampling.add_to(graph, x, whole_patches(graph, graph.planes(image), size_wh))
+    standard = graph.op("Div", graph.op("Sub", features, mean), std)
+    network = _Network(graph, weights, standard, (across, down))
+
+    probs = graph.op("Softmax", graph.op("Transpose", network.read_out("class"), perm=[0, 1, 3, 2]), axis=-1)
+    scores = pool_similar(graph, probs, standard, network.weight("pooled_share"), pooling_temperature, network.classes)
+    scores = boost_faint(graph, network.row_by_row(scores), network.weight("boost"), upsampling.grid_wh)
+    scores = graph.op("Mul", scores, graph.op("Mul", network.weight("gain"), network.weight("sensitivity")))
+
+    planes = whole_patches(graph, graph.planes(image), size_wh)
+    evidence = graph.op("MatMul", upsampling.by_cell(graph, pixel_terms(graph, planes)), network.term_weights())
+    odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
+    pixels = graph.op("Mul", upsampling.add_to(graph, scores, planes), odds)  # [N, cells, CELL², C]
+    best = graph.op("ArgMax", pixels, axis=3, keepdims=0)
     labels = graph.op("Gather", graph.constant(weights["values"], np.int32, "weights/values"), best)
+    most, total = (graph.op(kind, pixels, graph.ints(3), keepdims=0) for kind in ("ReduceMax", "ReduceSum"))
+    for name, plane, dtype in ("labels", labels, np.int32), ("confidence", graph.op("Div", most, total), np.float32):
+        picture = _at_size(graph, upsampling.as_picture(graph, plane), size_wh)
+        graph.output(name, picture, dtype, ["N", size_wh[1], size_wh[0]])
+    if "box_weight" in weights:
+        add_box_votes(graph, network.boxes(), scores, weights["values"], network.weight("boxed"), upsampling.grid_wh)
+    return graph.serialize()
+
+
+class _Network:
+    """The learned layers. Weights are stored in fp16 under their own names, and an engine rearranges them once."""
+
+    def __init__(self, graph: Graph, weights: Mapping[str, Array], features: str, grid_wh: tuple[int, int]) -> None:
+        self._graph, self._weights, self._features, self._grid_wh = graph, weights, features, grid_wh
+        self.classes, self._width = len(weights["values"]), len(weights["hidden_bias"])
+
+    def weight(self, name: str) -> str:
+        stored = self._graph.constant(self._weights[name], np.float16, f"weights/{name}")
+        return self._graph.op("Cast", stored, to=TensorProto.FLOAT)
+
+    def _linear(self, x: str, weight: str, bias: str, inputs: int) -> str:
+        """[N, patches, inputs] to [N, patches, all the outputs of `weight` [..., inputs]]."""
+        graph = self._graph
+        matrix = graph.op("Transpose", graph.op("Reshape", weight, graph.ints(-1, inputs)))
+        return graph.op("Add", graph.op("MatMul", x, matrix), graph.op("Reshape", bias, graph.ints(-1)))
+
+    def _layer(self, name: str) -> str:
+        weight, bias = self.weight(f"{name}_weight"), self.weight(f"{name}_bias")
+        return self._graph.gelu(self._linear(self._features, weight, bias, self._weights["hidden_weight"].shape[1]))
+
+    @cached_property
+    def _hidden(self) -> str:
+        """[N, patches, hidden]"""
+        return self._layer("hidden")
+
+    @cached_property
+    def _experts(self) -> str:
+        """[N, C, patches, K]"""
+        graph = self._graph
+        units = graph.op("Reshape", self._layer("expert"), graph.ints(0, 0, self.classes, -1))
+        return graph.op("Transpose", units, perm=[0, 2, 1, 3])
+
+    def read_out(self, name: str) -> str:
+        """[N, patches, C, outputs] from the shared units and each class's own."""
+        graph, weight, width = self._graph, self.weight(f"{name}_weight"), self._width
+        shared = self._linear(self._hidden, graph.slice(weight, 2, 0, width), self.weight(f"{name}_bias"), width)
+        shared = graph.op("Reshape", shared, graph.ints(0, 0, self.classes, -1))
+        if "expert_weight" not in self._weights:
+            return shared
+        own = graph.slice(weight, 2, width, self._weights[f"{name}_weight"].shape[2])
+        own = graph.op("MatMul", self._experts, graph.op("Transpose", own, perm=[0, 2, 1]))
+        return graph.op("Add", shared, graph.op("Transpose", own, perm=[0, 2, 1, 3]))
+
+    def row_by_row(self, x: str) -> str:
+        """[N, patches, SIDE², channels] to [N, cells, channels]."""
+        graph, (across, down) = self._graph, self._grid_wh
+        x = graph.op("Transpose", graph.op("Reshape", x, graph.ints(0, down, across, SIDE, -1)), perm=[0, 1, 3, 2, 4])
+        return graph.op("Reshape", x, graph.ints(0, across * down * SIDE**2, -1))
+
+    def boxes(self) -> str:
+        """[N, cells, C, BOX_OUTPUTS]"""
+        graph = self._graph
+        x = graph.op("Reshape", self.read_out("box"), graph.ints(0, 0, 0, SIDE**2, BOX_OUTPUTS))
+        x = self.row_by_row(graph.op("Transpose", x, perm=[0, 1, 3, 2, 4]))
+        return graph.op("Reshape", x, graph.ints(0, 0, self.classes, BOX_OUTPUTS))
+
+    def term_weights(self) -> str:
+        """[N, cells, TERMS, C], interpolated between the patches."""
+        graph, (across, down) = self._graph, self._grid_wh
+        x = self._linear(self._hidden, self.weight("pixel_weight"), self.weight("pixel_bias"), self._width)
+        planes = graph.op("Reshape", graph.op("Transpose", x, perm=[0, 2, 1]), graph.ints(0, 0, down, across))
+        x = graph.op("Reshape", graph.resize(planes, (SIDE, SIDE)), graph.ints(0, self.classes, TERMS, -1))
+        return graph.op("Transpose", x, perm=[0, 3, 2, 1])
+
+
+def _at_size(graph: Graph, picture: str, size_wh: tuple[int, int]) -> str:
+    """From a whole number of patches to the model's size, by the nearest pixel."""
     for axis, inner, outer in zip((2, 1), patched_size(size_wh), size_wh, strict=True):
         if inner != outer:
             nearest = resize_labels(np.arange(inner)[None], (outer, 1))[0]
-            labels = graph.op("Gather", labels, graph.constant(nearest, np.int32), axis=axis)
-    graph.output("labels", labels, np.int32, ["N", size_wh[1], size_wh[0]])
-    return graph.serialize()
+            picture = graph.op("Gather", picture, graph.constant(nearest, np.int32), axis=axis)
+    return picture

@@ -1,4 +1,4 @@
-"""Joint bilateral upsampling: each pixel takes the vote of the nine cells around it, by distance and by colour."""
+"""Joint bilateral upsampling: each pixel takes the scores of the nine cells around it, by distance and by colour."""
 
 from dataclasses import dataclass
 
@@ -17,8 +17,8 @@ GREY = 127.5  # colours are measured from here, which keeps the exponentials far
 @dataclass(frozen=True)
 class Upsampling:
     grid_wh: tuple[int, int]  # cells
-    colour_reach: float  # standard deviation, in levels of 255
-    space_reach: float  # standard deviation, in cells
+    colour_sigma: float  # in levels of 255
+    space_sigma: float  # in cells
 
     def neighbours(self) -> Array:
         """[cells, 9], row by row. The border repeats."""
@@ -29,26 +29,31 @@ class Upsampling:
     def nearness(self) -> Array:
         """[CELL², 9] log weights of the neighbours, for each pixel of a cell."""
         places = (np.indices((CELL, CELL)).reshape(2, -1).T + 0.5) / CELL - 0.5
-        return np.asarray(np.square(places[:, None] - _STEPS).sum(-1) / (-2 * self.space_reach**2), np.float32)
+        return np.asarray(np.square(places[:, None] - _STEPS).sum(-1) / (-2 * self.space_sigma**2), np.float32)
 
-    def add_to(self, graph: Graph, votes: str, planes: str) -> str:
-        """`votes` [N, cells, C] and `planes` [N, 3, H, W] to the best class of each pixel, [N, H, W].
-
-        The weights are not normalised, because that cannot change which class is best.
-        """
+    def by_cell(self, graph: Graph, planes: str) -> str:
+        """[N, channels, H, W] to [N, cells, CELL², channels]."""
         across, down = self.grid_wh
+        pixels = graph.op("Reshape", planes, graph.ints(0, 0, down, CELL, across, CELL))
+        pixels = graph.op("Transpose", pixels, perm=[0, 2, 4, 3, 5, 1])
+        return graph.op("Reshape", pixels, graph.ints(0, across * down, CELL**2, -1))
+
+    def as_picture(self, graph: Graph, pixels: str) -> str:
+        """[N, cells, CELL²] to [N, H, W]."""
+        across, down = self.grid_wh
+        pixels = graph.op("Reshape", pixels, graph.ints(0, down, across, CELL, CELL))
+        pixels = graph.op("Transpose", pixels, perm=[0, 1, 3, 2, 4])
+        return graph.op("Reshape", pixels, graph.ints(0, down * CELL, across * CELL))
+
+    def add_to(self, graph: Graph, scores: str, planes: str) -> str:
+        """`scores` [N, cells, C] and `planes` [N, 3, H, W] to [N, cells, CELL², C].
+
+        The weights are not normalised, because that cannot change the ratios between classes.
+        """
         around = graph.constant(self.neighbours(), np.int32)
-        pixels = graph.op("Mul", graph.op("Sub", planes, GREY), 1 / self.colour_reach)
-        pixels = graph.op("Reshape", pixels, graph.ints(0, 3, down, CELL, across, CELL))
-        pixels = graph.op("Transpose", pixels, perm=[0, 2, 4, 1, 3, 5])
-        pixels = graph.op("Reshape", pixels, graph.ints(0, across * down, 3, CELL**2))
-        colours = graph.op("Gather", graph.op("ReduceMean", pixels, graph.ints(3), keepdims=0), around, axis=1)
-        own = graph.op("Mul", graph.op("ReduceSumSquare", colours, graph.ints(3)), -0.5)  # [N, cells, 9, 1]
-        weights = graph.op("Add", graph.op("Add", graph.op("MatMul", colours, pixels), own), self.nearness().T)
-        weights = graph.op("Transpose", graph.op("Exp", weights), perm=[0, 1, 3, 2])  # [N, cells, CELL², 9]
-        totals = graph.op("MatMul", weights, graph.op("Gather", votes, around, axis=1))
-        best = graph.op(
-            "Reshape", graph.op("ArgMax", totals, axis=3, keepdims=0), graph.ints(0, down, across, CELL, CELL)
-        )
-        best = graph.op("Transpose", best, perm=[0, 1, 3, 2, 4])
-        return graph.op("Reshape", best, graph.ints(0, down * CELL, across * CELL))
+        pixels = self.by_cell(graph, graph.op("Mul", graph.op("Sub", planes, GREY), 1 / self.colour_sigma))
+        colours = graph.op("Gather", graph.op("ReduceMean", pixels, graph.ints(2), keepdims=0), around, axis=1)
+        colours = graph.op("Transpose", colours, perm=[0, 1, 3, 2])  # [N, cells, 3, 9]
+        own = graph.op("Mul", graph.op("ReduceSumSquare", colours, graph.ints(2)), -0.5)
+        weights = graph.op("Add", graph.op("Add", graph.op("MatMul", pixels, colours), own), self.nearness())
+        return graph.op("MatMul", graph.op("Exp", weights), graph.op("Gather", scores, around, axis=1))

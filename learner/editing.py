@@ -1,27 +1,29 @@
-"""The steps that refit the head without images: forget and merge."""
+"""The steps that refit the head without images: forget, merge, and a change of sensitivity."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from numbers import Integral
 
 from msgspec.structs import replace
 
 from cil.learner import records
 from cil.learner.flags import check_range
+from cil.learner.guard import judge
 from cil.learner.merge_plan import check_mergeable, plan_merge
 from cil.learner.method import Edit, Outcome
-from cil.learner.report import StepReport, check_drops, step_report
+from cil.learner.report import StepReport, step_report
 from cil.learner.resident import Resident
-from cil.learner.step import commit_outcome, named_scores
+from cil.learner.step import commit_outcome
 from cil.learner.verify import check_export, require_runtime
 from cil.runtime.engines.check import probe_image
 from cil.runtime.errors import CilError, needs_extra
 from cil.runtime.folder import ModelFolder, Snapshot, Writer
-from cil.runtime.manifest import Manifest, StepRecord
+from cil.runtime.manifest import MAX_SENSITIVITY, Manifest, StepRecord
 from cil.runtime.progress import Listener, progress_bars
 
-NOT_UNLEARNING = "The class's centres and the undo history are erased. This is not certified unlearning."
+NOT_UNLEARNING = "The class's prototypes and the undo history are erased. This is not certified unlearning."
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,23 @@ class Editor:
                 writer, plan.manifest, plan.record, lambda e: merge(e, theirs, plan), started, plan.notes
             )
 
+    def set_sensitivity(self, name: str, notches: int) -> StepReport:
+        started = time.perf_counter()
+        if not isinstance(notches, Integral) or abs(notches) > MAX_SENSITIVITY:
+            raise CilError(
+                f"{notches!r} is not a sensitivity. Give a whole number from -{MAX_SENSITIVITY} to {MAX_SENSITIVITY}."
+            )
+        _require_mixture(self.folder.load(), "change a sensitivity", "Threshold its confidence instead.")
+        with self.folder.writing() as writer:
+            previous = self.folder.load()
+            if (item := previous.manifest.require(name)).sensitivity == notches:
+                return step_report(previous, started, changed=False)
+            _require_learning("Changing a sensitivity")
+            from cil.learner.mixture.adjusting import adjust
+
+            manifest = previous.manifest.with_changed(replace(item, sensitivity=int(notches)))
+            return self._apply(writer, manifest, StepRecord(kind="adjust", values=(item.value,)), adjust, started, ())
+
     def _apply(
         self,
         writer: Writer,
@@ -84,18 +103,16 @@ class Editor:
             budget = records.tensor_budget(manifest, record)
             outcome = change(Edit(manifest, previous, device, progress, self.seed, budget, self.resident))
         agreement = check_export(outcome, previous, probe_image(manifest.settings.size)[None])
-        old_classes = named_scores(outcome.replay_scores, manifest)
-        if self.max_drop is not None:
-            check_drops(old_classes, self.max_drop, "replayed samples")
+        judgement = judge(previous.manifest, manifest, outcome.replay_scores)
+        judgement.check(self.max_drop)
         return step_report(
             commit_outcome(writer, manifest, record, outcome),
             started,
             changed=True,
-            learned=True,
+            learned=record.kind != "adjust",
             device=str(device),
             export_agreement=agreement,
-            old_classes=old_classes,
-            judged_on="replayed samples",
+            judgement=judgement,
             notes=notes,
         )
 

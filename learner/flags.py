@@ -1,27 +1,30 @@
 """The flags that a model's first step fixes, checked against the model before any slow work."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from cil.learner.dataset import Dataset
-from cil.learner.method import METHODS
+from cil.learner.method import METHODS, Request
 from cil.runtime.errors import CilError, raise_together
 from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import MAX_SIDE
+from cil.runtime.manifest import MAX_SIDE, Settings
 
 Size = int | str | tuple[int, int]
+Configure = Callable[[Request, Dataset], Settings]
 MIN_SIDE = 16
 
 
-def parse_size(size: Size) -> tuple[int, int]:
+def parse_size(size: Size, flag: str = "--size") -> tuple[int, int]:
     """`N`, `WxH` or (width, height)."""
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×]\s*(\d{1,9}))?\s*", text):
         width, height = int(match[1]), int(match[2] or match[1])
         if min(width, height) >= MIN_SIDE and max(width, height) <= MAX_SIDE:
             return width, height
-    raise CilError(f"--size {text} is not a size. Give N or WxH, each from {MIN_SIDE} to {MAX_SIDE}, such as 448x336.")
+    raise CilError(f"{flag} {text} is not a size. Give N or WxH, each from {MIN_SIDE} to {MAX_SIDE}, such as 448x336.")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,27 @@ class FixedFlags:
     size: tuple[int, int] | None
     preset: str | None
     min_images: int | None
+    tile: tuple[int, int] | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        method: str | None = None,
+        backbone: str | None = None,
+        size: Size | None = None,
+        preset: str | None = None,
+        min_images: int | None = None,
+        tile: Size | None = None,
+    ) -> "FixedFlags":
+        size_wh = None if size is None else parse_size(size)
+        return cls(method, backbone, size_wh, preset, min_images, None if tile is None else parse_size(tile, "--tile"))
+
+    def settings(self, data: Dataset, options: Mapping[str, str], configure: Configure) -> Settings:
+        """Of a new model, by its method's `configure`."""
+        if self.tile and (self.method or "mixture", data.task) != ("mixture", "segmentation"):
+            raise CilError("--tile is for segmentation with the mixture method. Leave it out.")
+        settings = configure(Request(self.backbone, self.size, self.preset, options, self.tile), data)
+        return replace(settings, min_images=self.min_images or 1, value_range=data.value_range)
 
     def check(self, model: Snapshot | None) -> None:
         if self.method is not None and self.method not in METHODS:

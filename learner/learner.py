@@ -7,22 +7,26 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
+from rich.progress import Progress
 
 from cil.learner import records
+from cil.learner.class_sizes import ClassSizes, class_sizes
 from cil.learner.dataset import Dataset
 from cil.learner.editing import Editor
-from cil.learner.flags import FixedFlags, Size, check_choice_of_classes, check_range, check_task, parse_size
-from cil.learner.frames import Frame, frames_dataset
-from cil.learner.method import Request, Step, load_method
+from cil.learner.flags import FixedFlags, Size, check_range, check_task
+from cil.learner.frames import Frame
+from cil.learner.method import Step, load_method
 from cil.learner.outlines.boxes import sam_loader, with_masks_for_boxes
-from cil.learner.report import StepReport, check_drops, step_report
-from cil.learner.resident import Resident
-from cil.learner.step import commit_outcome, images_to_check, old_class_scores, score_outcome
-from cil.learner.verify import check_export, require_runtime
+from cil.learner.reading import Reading
+from cil.learner.report import StepReport, step_report
+from cil.learner.resident import PREPARED, Resident
+from cil.learner.step import propose
+from cil.learner.verify import require_runtime
 from cil.runtime import history
+from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder, Snapshot
-from cil.runtime.manifest import Manifest
+from cil.runtime.manifest import Manifest, Task
 from cil.runtime.progress import Listener, progress_bars
 
 PathLike = str | os.PathLike[str]
@@ -66,96 +70,54 @@ class Learner:
         value_range: str | tuple[float, float] | None = None,
         mask_threshold: int | None = None,
         fill_boxes: bool = False,
+        tile: Size | None = None,
     ) -> StepReport:
         """Learn one folder, or frames in memory. The arguments are the flags of `cil learn`; see docs/commands.md."""
-        from cil.learner.readers import read_background, read_dataset, wanted_range
-
         started = time.perf_counter()
         for flag, value in {"--min-images": min_images, "--budget": budget, "--epochs": epochs}.items():
             check_range(flag, value, 1)
         for flag, number in {"--seed": seed, "--max-drop": max_drop, "--unknown": unknown}.items():
             check_range(flag, number, 0)
-        check_choice_of_classes(classes, background=background)
-        flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
+        flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
         flags.check(self._current())
-        wanted = wanted_range(self._current(), value_range)
+        reading = Reading.of(self._current(), classes, background, value_range, mask_threshold)
         chosen = {name: str(value) for name, value in (options or {}).items()}
         # Under torchrun every process trains, and the first alone commits.
         commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
         with progress_bars(show=commits and self._progress) as progress:
-            if isinstance(folder, Dataset):
-                data = folder
-            elif not isinstance(folder, str | os.PathLike):
-                if background or classes is not None:
-                    raise CilError("background and classes are for folders. Frames say themselves what they show.")
-                data = frames_dataset(folder, model.manifest if (model := self._current()) else None)
-            elif background:
-                data = read_background(Path(folder), value_range=wanted, progress=progress)
-            else:
-                data = read_dataset(
-                    Path(folder), classes=classes, value_range=wanted, mask_threshold=mask_threshold, progress=progress
-                )
-            judge = (
-                None
-                if val is None
-                else read_dataset(
-                    Path(val), scoring=True, value_range=wanted, mask_threshold=mask_threshold, progress=progress
-                )
-            )
-            self._check_data(data, judge)
+            data = reading.step_data(folder, progress)
+            val_data = None if val is None else reading.scoring_data(Path(val), progress)
             with self._folder.writing() if commits else nullcontext() as writer:
                 previous = self._current()
                 flags.check(previous)
                 if previous and records.is_learned(previous.manifest, data):
-                    if _with_limits(previous.manifest, budget, unknown) != previous.manifest:
-                        raise CilError(
-                            f"{data.where} is already learned, and --budget and --unknown change only with a step. "
-                            "Give them with the next folder, or run `cil undo` and learn this one again."
-                        )
+                    _refuse_new_limits(previous.manifest, data, budget, unknown)
                     return step_report(previous, started, changed=False, notes=(f"{data.where} is already learned.",))
                 implementation = load_method(previous.manifest.settings.method if previous else method or "mixture")
                 require_runtime()
-                from cil.learner.device import choose_device
-
-                load_sam = None if fill_boxes else sam_loader(self._device, self._weights)
-                data = with_masks_for_boxes(data, load_sam, progress)
+                data = with_masks_for_boxes(
+                    data, None if fill_boxes else sam_loader(self._device, self._weights), progress
+                )
                 if previous:
                     check_task(data, previous)
-                    manifest = previous.manifest
+                    manifest, sizes = previous.manifest, ClassSizes({})
                 else:
-                    settings = implementation.configure(Request(backbone, flags.size, preset, chosen), data)
-                    manifest = Manifest.empty(
-                        replace(settings, min_images=min_images or 1, value_range=data.value_range)
-                    )
-                manifest, values = records.admit_classes(_with_limits(manifest, budget, unknown), data)
-                if max_drop is not None and previous and not judge and manifest.settings.method != "mixture":
+                    manifest = Manifest.empty(flags.settings(data, chosen, implementation.configure))
+                    sizes = class_sizes(data, manifest.settings)
+                if max_drop is not None and previous and not val_data and manifest.settings.method != "mixture":
                     raise CilError(f"--max-drop needs --val DIR with {manifest.settings.method}, whose features move.")
-                record = records.learning_record(data, values, seed)
-                step = Step(
-                    data=data,
-                    values=values,
-                    manifest=manifest,
-                    previous=previous,
-                    device=choose_device(self._device),
-                    progress=progress,
-                    seed=seed,
-                    epochs=epochs,
-                    options=chosen,
-                    weights=self._weights,
-                    checkpoint=self._folder.checkpoint_path,
-                    tensor_budget=records.tensor_budget(manifest, record),
-                    resident=self._resident,
+                step = self._step(
+                    data, _with_limits(manifest, budget, unknown), previous, progress, seed, epochs, chosen
                 )
-                outcome = implementation.learn(step)
+                proposal = propose(step, implementation)
                 if writer is None:
                     return StepReport(len(manifest.steps) + 1, False, (), 0, "", time.perf_counter() - started)
-                agreement = check_export(outcome, previous, images_to_check(step))
-                old_classes, judged_on, remarks = old_class_scores(step, outcome, judge)
-                if max_drop is not None and judged_on:
-                    check_drops(old_classes, max_drop, judged_on)
-                validation = score_outcome(step, outcome, data.validation).document() if data.validation else None
-                committed = commit_outcome(writer, manifest, record, outcome)
+                agreement, judgement = proposal.check_export(), proposal.judge(val_data)
+                judgement.check(max_drop)
+                validation = proposal.score(data.validation).document() if data.validation else None
+                committed = proposal.commit(writer)
                 self._folder.checkpoint_path.unlink(missing_ok=True)
+        outcome = proposal.outcome
         return step_report(
             committed,
             started,
@@ -164,11 +126,74 @@ class Learner:
             device=str(outcome.device or step.device),
             images=len(data.samples),
             export_agreement=agreement,
-            old_classes=old_classes,
-            judged_on=judged_on,
+            judgement=judgement,
             validation=validation,
-            notes=(*data.warnings, *outcome.notes, *remarks, *self._warnings_about_place(folder)),
+            fit={step.manifest.names[value]: fit for value, fit in outcome.fit.items()},
+            class_sizes=sizes.sides,
+            notes=(*data.warnings, *sizes.notes, *outcome.notes, *self._warnings_about_place(folder)),
         )
+
+    def _step(
+        self,
+        data: Dataset,
+        manifest: Manifest,
+        previous: Snapshot | None,
+        progress: Progress,
+        seed: int,
+        epochs: int | None,
+        options: Mapping[str, str],
+    ) -> Step:
+        from cil.learner.device import choose_device
+
+        manifest, values = records.admit_classes(manifest, data)
+        return Step(
+            data=data,
+            values=values,
+            manifest=manifest,
+            previous=previous,
+            device=choose_device(self._device),
+            progress=progress,
+            seed=seed,
+            epochs=epochs,
+            options=options,
+            weights=self._weights,
+            checkpoint=self._folder.checkpoint_path,
+            resident=self._resident,
+        )
+
+    def prepare(
+        self,
+        image: Pixels | None = None,
+        *,
+        task: Task = "segmentation",
+        preset: str | None = None,
+        size: Size | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Load the backbone, and keep the features of `image` in memory, so that a step that learns it is quick.
+
+        `task`, `preset` and `size` are those that the first step will have, and mean nothing once there is a model.
+        """
+        previous = self._current()
+        if previous and previous.manifest.settings.method != "mixture":
+            return  # its features change while it trains
+        implementation = load_method("mixture")
+        from cil.learner.device import choose_device
+        from cil.learner.mixture.backbone import Backbone
+        from cil.learner.mixture.preparing import prepare, stand_in_data
+
+        if previous:
+            settings = previous.manifest.settings
+        else:
+            flags = FixedFlags.parse(size=size, preset=preset)
+            settings = flags.settings(stand_in_data(image, task), {}, implementation.configure)
+        backbone = Backbone(settings, previous, device := choose_device(self._device), self._weights, self._resident)
+        with progress_bars(show=self._progress) as progress, device.explaining_full_memory():
+            prepare(backbone, settings, image, seed, progress)
+
+    def release(self) -> None:
+        """Drop the features that `prepare` kept. The backbone stays loaded."""
+        self._resident.drop(PREPARED)
 
     def merge(self, other: PathLike, *, seed: int = 0, max_drop: float | None = None) -> StepReport:
         """Take in what the model in `other` has learned."""
@@ -179,6 +204,16 @@ class Learner:
     def forget(self, name: str, *, seed: int = 0) -> StepReport:
         """Remove a class, and the undo history with it."""
         return Editor(self._folder, self._device, self._progress, self._resident, seed).forget(name)
+
+    def set_sensitivity(self, name: str, notches: int) -> StepReport:
+        """From -5 to 5. Each notch doubles the class's odds, so more of it is found, and more falsely."""
+        return Editor(self._folder, self._device, self._progress, self._resident, 0).set_sensitivity(name, notches)
+
+    def set_countable(self, name: str, countable: bool) -> StepReport:
+        """A class that is not countable, such as road, has masks and no objects."""
+        started, before = time.perf_counter(), self._folder.load()
+        after = history.set_countable(self._folder, name, countable)
+        return step_report(after, started, changed=after.hash != before.hash)
 
     def rename(self, old: str, new: str) -> StepReport:
         started, before = time.perf_counter(), self._folder.load()
@@ -204,18 +239,13 @@ class Learner:
         )
         return [f"The model is inside {folder}. Move it out before you delete that folder."] if inside else []
 
-    def _check_data(self, data: Dataset, judge: Dataset | None) -> None:
-        model = self._current()
-        if model is None and len(data.names) == 1:
-            raise CilError(
-                f"{data.where} holds background alone, and there is no model to correct. Learn a class first."
-            )
-        if model:
-            check_task(data, model)
-        if model and judge:
-            check_task(judge, model)
-            if not any(model.manifest.find(name) for name in judge.names[1:]):
-                raise CilError(f"--val {judge.where} labels none of the model's classes. Give a folder that does.")
+
+def _refuse_new_limits(manifest: Manifest, data: Dataset, budget: int | None, unknown: float | None) -> None:
+    if _with_limits(manifest, budget, unknown) != manifest:
+        raise CilError(
+            f"{data.where} is already learned, and --budget and --unknown change only with a step. "
+            "Give them with the next folder, or run `cil undo` and learn this one again."
+        )
 
 
 def _with_limits(manifest: Manifest, budget: int | None, unknown: float | None) -> Manifest:

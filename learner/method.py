@@ -33,6 +33,7 @@ class Request:
     size_wh: tuple[int, int] | None = None
     preset: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)  # --set NAME=VALUE
+    tile_wh: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def admit_classes(manifest: Manifest, data: Dataset) -> tuple[Manifest, tuple[in
     classes = tuple(replace(record, images=record.images + images.get(record.value, 0)) for record in manifest.classes)
     least = manifest.settings.min_images
     # Of this step alone, since the undo history gives away what each step added.
-    if few := [f"{r.name!r} ({images[r.value]})" for r in classes if images.get(r.value, least) < least]:
+    if few := [f"{r.name!r} ({images[r.value]})" for r in classes if 0 < images.get(r.value, least) < least]:
         raise CilError(
             f"The model needs at least {least} images behind all that it stores (--min-images), and {data.where} has "
             f"fewer of: {', '.join(few)}. Add images, or leave those classes out with --classes."

@@ -1,11 +1,10 @@
 """What a step tells its caller."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cil.runtime.errors import CheckFailed
+from cil.learner.guard import Judgement
 from cil.runtime.folder import Snapshot
 
 
@@ -26,9 +25,22 @@ class StepReport:
     judged_on: str | None = None  # where `old_classes` was measured
     validation: dict[str, object] | None = None  # scores on the folder's own validation split
     notes: tuple[str, ...] = ()
+    unjudged: tuple[str, ...] = ()  # the old classes of which `old_classes` says nothing that can be trusted
+    fit: dict[str, float] = field(default_factory=dict)  # today's classes on today's images, in percent
+    size: tuple[int, int] | None = None  # the model's
+    tile: tuple[int, int] | None = None
+    class_sizes: dict[str, float] = field(default_factory=dict)  # first step: a typical object's side at `size`
 
 
-def step_report(model: Snapshot, started: float, *, changed: bool, learned: bool = False, **details: Any) -> StepReport:
+def step_report(
+    model: Snapshot,
+    started: float,
+    *,
+    changed: bool,
+    learned: bool = False,
+    judgement: Judgement | None = None,
+    **details: Any,
+) -> StepReport:
     """`started` is a reading of `time.perf_counter`. `learned` names the classes that the last step touched."""
     manifest = model.manifest
     step, last = len(manifest.steps), manifest.steps[-1]
@@ -36,14 +48,9 @@ def step_report(model: Snapshot, started: float, *, changed: bool, learned: bool
         touched = [record for record in manifest.classes if record.value in last.values]
         details["added"] = tuple(record.name for record in touched if record.step == step)
         details["extended"] = tuple(record.name for record in touched if record.step < step)
+    if judgement:
+        details |= {name: getattr(judgement, name) for name in ("old_classes", "judged_on", "unjudged")}
+        details["notes"] = (*details.get("notes", ()), *judgement.notes)
+    details |= {"size": manifest.settings.size, "tile": manifest.settings.tile}
     names = tuple(record.name for record in manifest.classes)
     return StepReport(step, changed, names, len(model.data), model.hash, time.perf_counter() - started, **details)
-
-
-def check_drops(old_classes: Mapping[str, tuple[float, float]], max_drop: float, judged_on: str) -> None:
-    fallen = [f"{name!r} ({old:.1f} to {new:.1f})" for name, (old, new) in old_classes.items() if old - new > max_drop]
-    if fallen:
-        raise CheckFailed(
-            f"Judged on {judged_on}, these classes fell by more than --max-drop {max_drop:g}: {', '.join(fallen)}. "
-            "The model is unchanged. Label them in the step's images too, or raise --max-drop."
-        )

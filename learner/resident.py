@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
+PREPARED = "prepared"  # the features of frames that a coming step may learn
 
 
 class Resident:
@@ -17,3 +18,6 @@ class Resident:
             self._values.pop(name, None)  # freed before its successor is loaded
             self._values[name] = version, load()
         return self._values[name][1]
+
+    def drop(self, name: str) -> None:
+        self._values.pop(name, None)

@@ -1,72 +1,112 @@
-"""Judging what a method made, and committing it."""
+"""From what a method made to a step: its store, its scores as it would be served, and its commit."""
 
+import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
+from cil.learner import records
 from cil.learner.dataset import Dataset
-from cil.learner.method import Outcome, Step
-from cil.learner.readers.listing import some
+from cil.learner.guard import Judgement, judge
+from cil.learner.method import Method, Outcome, Step
 from cil.learner.scoring import Scores, score_dataset
-from cil.runtime.arrays import Labels, Pixels
+from cil.learner.verify import check_export
+from cil.runtime.engines.choice import next_engine, open_engine
+from cil.runtime.engines.engine import Engine
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot, Writer
-from cil.runtime.images import resize_image, resize_labels
+from cil.runtime.folder import ModelFolder, Snapshot, Writer, sha256
+from cil.runtime.images import resize_image
 from cil.runtime.manifest import Manifest, Role, StepRecord
-from cil.runtime.names import name_key
+from cil.runtime.predictor import LoadedStep
+from cil.runtime.region import Region
 from cil.runtime.store import Store, encode_store
 
 CHECKED_IMAGES = {"segmentation": 1, "classification": 4}  # one image has enough pixels
 
 
-def images_to_check(step: Step) -> Pixels:
-    size, count = step.manifest.settings.size, CHECKED_IMAGES[step.data.task]
-    return np.stack([resize_image(sample.load()[0], size) for sample in step.data.samples[:count]])
+class FolderInMemory(ModelFolder):
+    """Holds the objects of a step that is not committed."""
+
+    def __init__(self, name: str, objects: Mapping[str, bytes]) -> None:
+        super().__init__(name)
+        self._objects = objects
+
+    def read_object(self, name: str) -> bytes:
+        return self._objects[name]
 
 
-def score_outcome(step: Step, outcome: Outcome, data: Dataset) -> Scores:
-    def answer(image: Pixels) -> Labels:
-        labels = outcome.reference(resize_image(image, step.manifest.settings.size)[None])[0]
-        return resize_labels(labels, (image.shape[1], image.shape[0])) if labels.ndim else labels
+@dataclass(frozen=True)
+class Proposal:
+    """A step that is learned, and can be checked and scored before it is committed."""
 
-    return score_dataset(data, step.manifest.names, answer, step.progress, others_are_background=True)
+    step: Step
+    record: StepRecord
+    outcome: Outcome
+
+    def check_export(self) -> float:
+        size, samples = self.step.manifest.settings.size, self.step.data.samples[: CHECKED_IMAGES[self.step.data.task]]
+        images = np.stack([resize_image(sample.load()[0], size) for sample in samples])
+        return check_export(self.outcome, self.step.previous, images)
+
+    def score(self, data: Dataset) -> Scores:
+        return self._score(self._engine, data)
+
+    def judge(self, val: Dataset | None) -> Judgement:
+        """On `val`, both steps run on one engine, so that the change is the step's alone."""
+        previous, manifest, estimates = self.step.previous, self.step.manifest, self.outcome.replay_scores
+        if previous is None:
+            return Judgement()
+        if val is None:
+            return judge(previous.manifest, manifest, estimates)
+        before, after = self._score(next_engine(self._engine, previous), val).by_class, self.score(val).by_class
+        known = {name: previous.manifest.find(name) for name in before}
+        measured = {record.value: (before[name], after[name]) for name, record in known.items() if record}
+        return judge(previous.manifest, manifest, estimates, measured, val.where)
+
+    def commit(self, writer: Writer) -> Snapshot:
+        return commit_outcome(writer, self.step.manifest, self.record, self.outcome)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        objects, previous = dict(self.outcome.objects), self.step.previous
+        if previous and "backbone" not in objects:
+            objects["backbone"] = previous.read("backbone")
+        names = {role: sha256(content) for role, content in objects.items()}
+        store = outcome_store(replace(self.step.manifest, objects=names), self.record, self.outcome)
+        folder = FolderInMemory("(the new step)", {names[role]: content for role, content in objects.items()})
+        snapshot = folder.snapshot(encode_store(store), "The new step's store")
+        return open_engine(snapshot, "cpu" if self.step.device.where.type == "cpu" else "auto")
+
+    def _score(self, engine: Engine, data: Dataset) -> Scores:
+        served = LoadedStep(engine, Region())
+        return score_dataset(
+            data,
+            served.names,
+            lambda image: served.predict(image).labels,
+            self.step.progress,
+            others_are_background=True,
+        )
 
 
-def old_class_scores(
-    step: Step, outcome: Outcome, val: Dataset | None
-) -> tuple[dict[str, tuple[float, float]], str | None, tuple[str, ...]]:
-    """Each old class before and after the step, what that was measured on, and notes."""
-    if step.previous is None:
-        return {}, None, ()
-    estimates = named_scores(outcome.replay_scores, step.manifest)
-    if val is None:
-        return estimates, "replayed samples" if estimates else None, ()
-    from cil.runtime.predictor import Predictor
+def propose(step: Step, method: Method) -> Proposal:
+    record = records.learning_record(step.data, step.values, step.seed)
+    step = dataclasses.replace(step, tensor_budget=records.tensor_budget(step.manifest, record))
+    return Proposal(step, record, method.learn(step))
 
-    old = Predictor(step.previous.folder.path)
-    before = score_dataset(
-        val, old.names, lambda image: old.predict(image).labels, step.progress, others_are_background=True
+
+def outcome_store(manifest: Manifest, record: StepRecord, outcome: Outcome) -> Store:
+    tensor_bytes = sum(tensor.nbytes for tensor in outcome.tensors.values())
+    classes = tuple(replace(item, boxed=item.value in outcome.boxed) for item in manifest.classes)
+    return Store(
+        replace(manifest, classes=classes).with_step(replace(record, tensor_bytes=tensor_bytes)), outcome.tensors
     )
-    after = score_outcome(step, outcome, val)
-    known = {name_key(record.name): record.name for record in step.previous.manifest.classes}
-    measured = {
-        known[name_key(name)]: (was, after.by_class[name])
-        for name, was in before.by_class.items()
-        if name_key(name) in known
-    }
-    missing = some(repr(name) for name in known.values() if name not in measured)
-    instead = "They are judged on replayed samples." if estimates else "They are not judged."
-    return estimates | measured, val.where, (f"{val.where} has no labels of {missing}. {instead}",) if missing else ()
-
-
-def named_scores(scores: Mapping[int, tuple[float, float]], manifest: Manifest) -> dict[str, tuple[float, float]]:
-    return {record.name: scores[record.value] for record in manifest.classes if record.value in scores}
 
 
 def commit_outcome(writer: Writer, manifest: Manifest, record: StepRecord, outcome: Outcome) -> Snapshot:
-    tensor_bytes = sum(tensor.nbytes for tensor in outcome.tensors.values())
-    store = Store(manifest.with_step(replace(record, tensor_bytes=tensor_bytes)), outcome.tensors)
+    store = outcome_store(manifest, record, outcome)
     _check_budget(store, outcome)
     return writer.commit(store, outcome.objects, keep_history=record.kind != "forget")
 

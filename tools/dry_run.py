@@ -6,16 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cil.learner.class_sizes import ClassSizes, class_sizes
 from cil.learner.dataset import Dataset
-from cil.learner.flags import FixedFlags, check_choice_of_classes, check_task
+from cil.learner.flags import FixedFlags
+from cil.learner.mixture import recipe
 from cil.learner.outlines.boxes import SamLoader, plan_for_boxes
-from cil.learner.readers import read_background, read_dataset, wanted_range
+from cil.learner.reading import Reading
 from cil.learner.records import is_learned
-from cil.runtime.folder import ModelFolder
-from cil.runtime.manifest import Manifest
+from cil.runtime.folder import ModelFolder, Snapshot
+from cil.runtime.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
 from cil.tools.console import messages, output, print_json, print_table
 from cil.tools.contact_sheet import sheet_path, write_contact_sheet
+from cil.tools.step_table import print_sizes
 
 
 def describe_folder(
@@ -33,26 +36,32 @@ def describe_folder(
 ) -> None:
     sheet = sheet_path(out, folder) if out else None
     snapshot = ModelFolder(model).load() if ModelFolder(model).exists() else None
-    check_choice_of_classes(classes, background=background)
     flags.check(snapshot)
-    wanted = wanted_range(snapshot, value_range)
     with progress_bars() as progress:
-        if background:
-            data = read_background(folder, value_range=wanted, progress=progress)
-        else:
-            data = read_dataset(
-                folder, classes=classes, value_range=wanted, mask_threshold=mask_threshold, progress=progress
-            )
-    if snapshot:
-        check_task(data, snapshot)
+        data = Reading.of(snapshot, classes, background, value_range, mask_threshold).folder(folder, progress)
     if sheet:
         write_contact_sheet(data, sheet, load_sam)
-    data = replace(data, warnings=(*data.warnings, *plan_for_boxes(data, fill=load_sam is None)))
-    summary = {**_summarise(data, snapshot.manifest if snapshot else None), "contact_sheet": sheet and str(sheet)}
+    settings = _settings(data, snapshot, flags)
+    sizes = class_sizes(data, settings) if settings else ClassSizes({})
+    data = replace(data, warnings=(*data.warnings, *plan_for_boxes(data, fill=load_sam is None), *sizes.notes))
+    summary = {
+        **_summarise(data, snapshot.manifest if snapshot else None),
+        "size": settings and settings.size,
+        "tile": settings and settings.tile,
+        "class_sizes": sizes.sides,
+        "contact_sheet": sheet and str(sheet),
+    }
     if as_json:
         print_json(summary)
     else:
         _print(data, summary)
+
+
+def _settings(data: Dataset, snapshot: Snapshot | None, flags: FixedFlags) -> Settings | None:
+    """None for a new model of another method than the default, which would need torch to tell."""
+    if snapshot:
+        return snapshot.manifest.settings
+    return flags.settings(data, {}, recipe.configure) if flags.method in (None, "mixture") else None
 
 
 def _summarise(data: Dataset, manifest: Manifest | None) -> dict[str, Any]:
@@ -93,6 +102,8 @@ def _print(data: Dataset, summary: dict[str, Any]) -> None:
     if summary["ignored_share"]:
         rows.append(("(ignored)", "", None, summary["ignored_share"]))
     print_table(["Class", "", "Images", "% of pixels" if data.task == "segmentation" else "% of images"], rows)
+    if summary["size"]:
+        print_sizes(summary["size"], summary["tile"], summary["class_sizes"])
     for warning in data.warnings:
         messages.print(f"note: {warning}")
     if summary["already_learned"]:

@@ -1,11 +1,12 @@
 """How a step's report is printed."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from cil.learner.report import StepReport
-from cil.tools.console import messages, print_json, print_table
+from cil.tools.console import messages, output, print_json, print_table
 
-MOST_OLD_CLASSES_SHOWN = 25
+MOST_CLASSES_SHOWN = 25
 
 
 def print_step(report: StepReport, *, as_json: bool) -> None:
@@ -14,9 +15,15 @@ def print_step(report: StepReport, *, as_json: bool) -> None:
     if as_json:
         print_json(asdict(report))
         return
-    if report.old_classes:
-        changes = [(name, old, new, new - old) for name, (old, new) in report.old_classes.items()]
-        shown = sorted(changes, key=lambda row: row[3])[:MOST_OLD_CLASSES_SHOWN]
+    if report.size and report.class_sizes:
+        print_sizes(report.size, report.tile, report.class_sizes)
+    if report.fit:
+        worst = sorted(report.fit.items(), key=lambda row: row[1])[:MOST_CLASSES_SHOWN]
+        print_table(["Class", "Fit, %"], worst, "On this step's images")
+        output.print("New images will score lower than the fit. Measure that with: cil eval DIR", soft_wrap=True)
+    if judged := {name: change for name, change in report.old_classes.items() if name not in report.unjudged}:
+        changes = [(name, old, new, new - old) for name, (old, new) in judged.items()]
+        shown = sorted(changes, key=lambda row: row[3])[:MOST_CLASSES_SHOWN]
         title = f"On {report.judged_on}" + (" (the largest falls)" if len(shown) < len(changes) else "")
         print_table(["Old class", "Before", "After", "Change"], shown, title)
     scores = report.validation or {}
@@ -27,10 +34,18 @@ def print_step(report: StepReport, *, as_json: bool) -> None:
         "Classes in all": len(report.classes),
         "Images": report.images or None,
         "Store bytes": report.store_bytes,
-        "Export agrees": report.export_agreement and f"{report.export_agreement:.2f}%",
+        "Graph check": report.export_agreement and "passed",
         "Validation mIoU": scores.get("miou"),
         "Validation accuracy": scores.get("accuracy"),
         "Device": report.device,
         "Time": f"{report.seconds:.1f} s",
     }
     print_table(["", ""], [(name, value) for name, value in rows.items() if value is not None])
+
+
+def print_sizes(size_wh: tuple[int, int], tile_wh: tuple[int, int] | None, sides: Mapping[str, float]) -> None:
+    seen = "each tile of {}x{} pixels".format(*tile_wh) if tile_wh else "each image"
+    output.print(f"The model sees {seen} at {size_wh[0]}x{size_wh[1]}.", soft_wrap=True)
+    if sides:
+        smallest = sorted(sides.items(), key=lambda row: row[1])[:MOST_CLASSES_SHOWN]
+        print_table(["Class", "Typical side there, in pixels"], [(name, round(side)) for name, side in smallest])

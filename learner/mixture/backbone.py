@@ -1,7 +1,7 @@
 """The frozen backbone of one model."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,13 +17,14 @@ from cil.learner.device import Device
 from cil.learner.dinov2 import fit_dinov2
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.pretrained import load_pretrained
-from cil.learner.resident import Resident
+from cil.learner.resident import PREPARED, Resident
 from cil.learner.vit import Vit
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.folder import Snapshot
 from cil.runtime.manifest import Role, Settings
 
 Extra = TypeVar("Extra")
+MOST_PREPARED = 192  # pictures; at the default size they take 290 MB
 _BATCH_PATCHES = {"cpu": 600, "cuda": 10_000}  # a CPU is fastest while one batch fits in its cache
 
 
@@ -44,7 +45,27 @@ class Backbone:
     def weights(self) -> dict[str, Array]:
         if self._previous:
             return stored_weights(self._previous.read("backbone"))
-        return fit_dinov2(load_pretrained(self._settings.backbone, self._local), self._settings.size)
+        name, size = self._settings.backbone, self._settings.size
+        return self._resident.get(
+            "weights", self._version, lambda: fit_dinov2(load_pretrained(name, self._local), size)
+        )
+
+    @property
+    def _version(self) -> Hashable:
+        if self._previous:
+            return self._previous.manifest.objects["backbone"], self._device
+        return self._settings.backbone, self._settings.size, self._dense, repr(self._recipe), self._local, self._device
+
+    @property
+    def _prepared(self) -> dict[bytes, Tensor]:
+        return self._resident.get(PREPARED, self._version, dict)
+
+    def prepare(self, image: Pixels) -> None:
+        """Keep the features of an image at the model's size for the coming step."""
+        if (digest := _digest(image)) not in self._prepared:
+            if len(self._prepared) >= MOST_PREPARED:
+                del self._prepared[next(iter(self._prepared))]
+            self._prepared[digest] = self.network(torch.tensor(image[None]))[0]
 
     def new_objects(self) -> dict[Role, bytes]:
         if self._previous:
@@ -55,20 +76,23 @@ class Backbone:
 
     def features(self, items: Iterable[tuple[Pixels, Extra]]) -> Iterator[tuple[Tensor, Extra]]:
         """Each image's features, in the device's own precision. The extras pass through."""
-        network, items = self.network, iter(items)
-        across, down = patch_grid(self._settings.size)
+        items, (across, down) = iter(items), patch_grid(self._settings.size)
         while batch := list(islice(items, max(1, _BATCH_PATCHES[self._device.where.type] // (across * down)))):
-            images = torch.from_numpy(np.stack([image for image, _ in batch]))
-            features = network(images.pin_memory() if self._device.where.type == "cuda" else images)
+            features = self._run(np.stack([image for image, _ in batch]))
             yield from zip(features, (extra for _, extra in batch), strict=True)
+
+    def _run(self, images: Pixels) -> Tensor:
+        if (prepared := self._prepared) and prepared.keys() >= set(digests := list(map(_digest, images))):
+            return torch.stack([prepared[digest] for digest in digests])
+        batch = torch.tensor(images)
+        return self.network(batch.pin_memory() if self._device.where.type == "cuda" else batch)
 
     @cached_property
     def network(self) -> Vit:
         """On the device, in its own precision."""
-        if self._previous is None:
-            return self._network(self._device)
-        version = self._previous.manifest.objects["backbone"], self._device
-        return self._resident.get("backbone", version, lambda: self._network(self._device))
+        if self._previous:
+            self._resident.drop("weights")
+        return self._resident.get("backbone", self._version, lambda: self._network(self._device))
 
     @property
     def checked_features(self) -> Callable[[Pixels], Array] | None:
@@ -77,10 +101,12 @@ class Backbone:
 
     def reference_features(self, images: Pixels) -> Tensor:
         """On the CPU. A new backbone's are exact, because its graph is checked against them."""
-        digest = hashlib.sha256(np.ascontiguousarray(images)).digest()
-        network = self.network if self._previous else self.exact
+
+        def compute() -> Tensor:
+            return self._run(images).cpu() if self._previous else self.exact(torch.tensor(images))
+
         # Kept, because a GPU need not give the same numbers twice, and the check compares two uses of them.
-        return self._latest.get("features", digest, lambda: network(torch.tensor(images)).cpu())
+        return self._latest.get("features", _digest(images), compute)
 
     @cached_property
     def exact(self) -> Vit:
@@ -90,3 +116,7 @@ class Backbone:
     def _network(self, device: Device) -> Vit:
         taps, share = self._recipe.taps, self._recipe.neighbour_share
         return Vit(self.weights, taps, device, dense=self._dense, neighbour_share=share)
+
+
+def _digest(images: Pixels) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(images)).digest()

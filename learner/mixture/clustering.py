@@ -29,7 +29,9 @@ def summarise(
 
     `images` [n] tells which points share an image.
     """
-    centres = points[torch.multinomial(weights, min(most, len(points)), generator=generator)]
+    # The largest of weight / Exp(1) are a weighted draw without repeats.
+    keys = weights / torch.empty_like(weights).exponential_(generator=generator)
+    centres = points[keys.topk(min(most, len(points))).indices]
     rounds = 0
     while True:
         groups = nearest(points, centres).unique(return_inverse=True)[1]

@@ -1,34 +1,42 @@
-"""Training a head with no images, on replayed samples alone."""
+"""Training some of a head's classes with no images, on replayed samples alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rich.progress import Progress
 from torch import Tensor
 
-from cil.learner.mixture.fitting import Batch, fit
-from cil.learner.mixture.head import Head
+from cil.learner.mixture.boxes import BoxTargets
+from cil.learner.mixture.fitting import Batch, Schedule, fit_classes
+from cil.learner.mixture.head import Forward, Head
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.replay import Draws, replay_weights
 
 BATCH = 1024
-RATE = 1e-3
+RATE = 3e-3
+
+# From the starting head's outputs and the rows that the samples were drawn around: the wanted probabilities
+# [n, cells, C], and the wanted box outputs of the trained classes, if any of them has boxes.
+Teacher = Callable[[Forward, Tensor], tuple[Tensor, Tensor | None]]
 
 
 def distil(
     start: Head,
+    columns: Sequence[int],
     memory: Memory,
-    answers: Callable[[Tensor, Tensor], Tensor],
+    teacher: Teacher,
     draws: Draws,
     updates: int,
     progress: Progress,
 ) -> Head:
-    """`answers` gives the wanted chances [n, cells, C], from features and the rows that they were drawn around."""
+    start = start.with_experts(columns, draws.generator)
     picks = iter(draws.choices(replay_weights(memory), updates, BATCH))
     bar = progress.add_task("Head", total=updates)
 
     def draw() -> Batch:
         rows = next(picks)
-        features = draws.around(memory.rows.centre[rows])
-        return features, answers(features, rows)
+        outputs = start(draws.around(memory.rows.centre[rows]))
+        probs, boxes = teacher(outputs, rows)
+        weight = (probs * start.classes.boxed)[..., columns]
+        return Batch(outputs, probs, None if boxes is None else BoxTargets.held(boxes, weight))
 
-    return fit(start, draw, updates, RATE, lambda: progress.advance(bar))
+    return fit_classes(start, columns, draw, Schedule(updates, RATE, lambda: progress.advance(bar)))

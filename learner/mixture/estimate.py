@@ -34,13 +34,17 @@ def replay_scores(
         shown = surrounded(memory, neighbours.float().mean(1), _NEIGHBOURS) & (rows.value > 0)
         chosen = neighbours[shown][:, torch.arange(each) % _NEIGHBOURS]
         samples.unflatten(0, (-1, each))[shown] = chosen.to(samples.dtype)
-    truth, weight = rows.value.repeat_interleave(each), rows.count.repeat_interleave(each)
+    truth, count = rows.value.repeat_interleave(each), rows.count.repeat_interleave(each)
     values = truth.unique()[:, None]
+    own = truth == values  # [classes, samples]
+    totals = own.float() @ count
+    # No class outweighs the one that is judged, or a small one would score 0 beside background whatever happened to it.
+    weight = count * (totals[:, None] / (totals @ own.float())).clamp(max=1)
 
     def iou(head: Head) -> list[float]:
-        found = truth.new_tensor(head.values)[(head(samples).softmax(-1).mean(1) * head.gain).argmax(1)] == values
-        own = truth == values
-        return (100 * ((found & own).float() @ weight) / ((found | own).float() @ weight)).tolist()
+        scores = head(samples).logits.softmax(-1).mean(1) * head.classes.gain
+        found = truth.new_tensor(head.values)[scores.argmax(1)] == values
+        return (100 * ((found & own) * weight).sum(1) / ((found | own) * weight).sum(1)).tolist()
 
     scores = zip(values[:, 0].tolist(), iou(before), iou(after), strict=True)
     return {value: (old, new) for value, old, new in scores if value}

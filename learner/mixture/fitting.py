@@ -1,47 +1,83 @@
-"""Training a head against soft targets."""
+"""Training some of a head's classes against soft targets, while the others stay as they are."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from cil.learner.mixture.head import Head
-
-# Features [n, D] and targets [n, cells, C]. A target's sum over C is its weight.
-Batch = tuple[Tensor, Tensor]
-_WARM_UP = 0.1
-_MOMENTUM, _SMOOTHING = 0.9, 0.99
+from cil.learner.mixture.adam import cross_entropy, minimise
+from cil.learner.mixture.boxes import BoxTargets, box_loss
+from cil.learner.mixture.head import Forward, Head
 
 
-def fit(start: Head, draw: Callable[[], Batch], updates: int, rate: float, tick: Callable[[], None]) -> Head:
-    """Adam with a warm-up and a cosine decay.
-
-    It is written out because torch.optim imports torch's compiler, which takes longer than this training does.
-    """
-    weights = [weight.clone().requires_grad_() for weight in start.weights]
-    head = _with_weights(start, weights)
-    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
-    for update in range(1, updates + 1):
-        features, targets = draw()
-        with torch.enable_grad():
-            scores = head(features)
-        done = update / updates
-        step = rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
-        step *= (1 - _SMOOTHING**update) ** 0.5 / (1 - _MOMENTUM**update)
-        with torch.no_grad():
-            error = scores.softmax(-1).mul_(targets.sum(-1, keepdim=True)).sub_(targets)  # cross-entropy's gradient
-            with torch.enable_grad():  # giving `error` to grad() instead would import sympy, which takes a second
-                gradients = torch.autograd.grad((scores * error).sum(), weights)
-            for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
-                mean.lerp_(gradient, 1 - _MOMENTUM)
-                square.lerp_(gradient.square(), 1 - _SMOOTHING)
-                weight.addcdiv_(mean, square.sqrt().add_(1e-4), value=-step)
-        tick()
-    # Rounded as the graph stores them.
-    return _with_weights(start, [weight.detach().half().float() for weight in weights])
+@dataclass(frozen=True)
+class Batch:
+    start: Forward  # the features, with the outputs of the head that training started from
+    targets: Tensor  # [n, cells, C]. A target's sum over C is its weight
+    boxes: BoxTargets | None = None  # of the trained classes
+    # The weight [n, cells] of unmarked pixels, and the classes [n, C] that they are known not to be.
+    unmarked: tuple[Tensor, Tensor] | None = None
 
 
-def _with_weights(head: Head, weights: list[Tensor]) -> Head:
-    hidden_weight, hidden_bias, class_weight, class_bias = weights
-    return Head(head.values, hidden_weight, hidden_bias, class_weight, class_bias, head.gain)
+@dataclass(frozen=True)
+class Schedule:
+    updates: int
+    rate: float
+    tick: Callable[[], None]
+
+
+def fit_all(start: Head, draw: Callable[[], Batch], schedule: Schedule) -> Head:
+    """The hidden layer too, which every class reads."""
+    columns = range(len(start.values))
+    own, weights = _trainable(start, columns)
+    head = replace(own, hidden_weight=start.hidden_weight.clone(), hidden_bias=start.hidden_bias.clone())
+
+    def loss() -> Tensor:
+        batch = _next(draw, schedule)
+        outputs = head(batch.start.features)
+        return _loss(outputs.logits, outputs, batch)
+
+    minimise(loss, [head.hidden_weight, head.hidden_bias, *weights.values()], schedule.updates, schedule.rate)
+    trained = start.updated(columns, weights)
+    return replace(
+        trained, hidden_weight=head.hidden_weight.half().float(), hidden_bias=head.hidden_bias.half().float()
+    )
+
+
+def fit_classes(start: Head, columns: Sequence[int], draw: Callable[[], Batch], schedule: Schedule) -> Head:
+    """Only the weights of the classes in `columns`, which must have experts."""
+    own, weights = _trainable(start, columns)
+    index = torch.tensor(columns, device=start.hidden_bias.device)
+
+    def loss() -> Tensor:
+        batch = _next(draw, schedule)
+        outputs = Forward(own, batch.start.features, batch.start.hidden)
+        return _loss(batch.start.logits.index_copy(2, index, outputs.logits), outputs, batch)
+
+    minimise(loss, list(weights.values()), schedule.updates, schedule.rate)
+    return start.updated(columns, weights)
+
+
+def _trainable(start: Head, columns: Sequence[int]) -> tuple[Head, dict[str, Tensor]]:
+    """A head of copies of these classes, and those of its tensors that the loss reaches."""
+    classes = start.classes[columns]
+    layers = ("class",) + ("expert",) * bool(len(classes.with_expert)) + ("box",) * bool(classes.boxed.any())
+    weights = {name: classes.tensors[name] for layer in layers for name in (f"{layer}_weight", f"{layer}_bias")}
+    return replace(start, values=tuple(start.values[column] for column in columns), classes=classes), weights
+
+
+def _next(draw: Callable[[], Batch], schedule: Schedule) -> Batch:
+    schedule.tick()
+    with torch.no_grad():
+        return draw()
+
+
+def _loss(logits: Tensor, outputs: Forward, batch: Batch) -> Tensor:
+    targets = batch.targets
+    if batch.unmarked:
+        # The head's own answer among the classes that remain, so that nothing but the others is taught.
+        weight, ruled_out = batch.unmarked
+        targets = targets + weight[..., None] * logits.detach().masked_fill(ruled_out[:, None], -torch.inf).softmax(-1)
+    loss = cross_entropy(logits, targets)
+    return loss + box_loss(outputs.boxes, batch.boxes) if batch.boxes else loss

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
@@ -10,9 +11,9 @@ from cil.learner.mixture.classification import classification_outcome
 from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
 from cil.learner.mixture.estimate import replay_scores
-from cil.learner.mixture.head import Head
+from cil.learner.mixture.head import Forward, Head
 from cil.learner.mixture.memory import Memory
-from cil.learner.mixture.outcome import segmentation_outcome
+from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.replay import Draws
 from cil.runtime.errors import CilError
 
@@ -30,10 +31,14 @@ def forget(edit: Edit, value: int) -> Outcome:
         outcome = classification_outcome(edit.manifest, backbone, after, edit.tensor_budget)
         scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
         return replace(outcome, replay_scores=scores)
-    # Without this training, the class's pixels would go to whichever class is most like it, and not to background.
+    # Background learns to take the class's pixels, which would otherwise go to whichever class is most like it.
     old = Head.of(edit.previous, where)
     values = [other for other in old.values if other != value]
     draws = Draws(before, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
-    head = distil(old.with_values(values), before, lambda x, _: old.chances(x, values), draws, UPDATES, edit.progress)
-    outcome = segmentation_outcome(edit.manifest, backbone, after, head, edit.tensor_budget)
+
+    def teacher(outputs: Forward, _: Tensor) -> tuple[Tensor, None]:
+        return Forward(old, outputs.features, outputs.hidden).probs(values), None
+
+    head = distil(old.with_values(values), [0], before, teacher, draws, UPDATES, edit.progress)
+    outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(after, settings, edit.tensor_budget), head)
     return replace(outcome, replay_scores=replay_scores(after, draws, old, head))

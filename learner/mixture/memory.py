@@ -58,7 +58,9 @@ class Memory:
 
     def to_tensors(self, rank: int) -> dict[str, Array]:
         """The covariance keeps its `rank` strongest axes, and what they leave of each feature's variance."""
-        variances, directions = torch.linalg.eigh(self.covariance)  # ascending
+        # Solvers run on the CPU, because recent Jetson builds of torch lack them on CUDA. The matrix is small.
+        ascending = torch.linalg.eigh(self.covariance.cpu())
+        variances, directions = (part.to(self.mean.device) for part in ascending)
         variances = variances.clamp(min=0)
         # The floor will add the average weak variance back along every axis, the strong ones too.
         weak = variances[: len(variances) - rank].mean().nan_to_num()
@@ -96,7 +98,7 @@ class Memory:
     def scatter(self, count: int, generator: torch.Generator) -> Tensor:
         """[count, D] offsets from a centre, drawn from the shared covariance."""
         width, device = len(self.mean), self.mean.device
-        root = torch.linalg.cholesky(self.covariance + _LEAST_VARIANCE * torch.eye(width, device=device))
+        root = torch.linalg.cholesky(self.covariance.cpu() + _LEAST_VARIANCE * torch.eye(width)).to(device)
         return torch.randn(count, width, generator=generator, device=device) @ root.T
 
 

@@ -12,9 +12,9 @@ from cil.learner.mixture.classification import classification_outcome
 from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
 from cil.learner.mixture.estimate import replay_scores
-from cil.learner.mixture.head import Head
+from cil.learner.mixture.head import Forward, Head
 from cil.learner.mixture.memory import Memory, Rows
-from cil.learner.mixture.outcome import segmentation_outcome
+from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.replay import Draws
 from cil.runtime.folder import Snapshot
 
@@ -41,23 +41,45 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     our_own, their_own = (
         torch.tensor([value in own for value in values], device=where) for own in (plan.own, plan.news.keys() - {0})
     )
-    kept = _released(kept, their_head.chances(kept.centre, values), their_own)
-    taken = _released(taken, our_head.chances(taken.centre, values), our_own)
+    kept = _released(kept, their_head(kept.centre).probs(values), their_own)
+    taken = _released(taken, our_head(taken.centre).probs(values), our_own)
     memory = replace(before, rows=kept).joined(taken, theirs.covariance)
 
-    def answers(features: Tensor, rows: Tensor) -> Tensor:
-        ours, theirs = our_head.chances(features, values), their_head.chances(features, values)
-        here, there = _combined(ours, theirs, our_own, their_own), _combined(theirs, ours, their_own, our_own)
-        return torch.where((rows < len(kept))[:, None, None], here, there)
+    incoming = sorted(plan.news.keys() - {0})
+    start = _with_their_classes(our_head.with_values(values), their_head, [v for v in incoming if v not in plan.own])
+    columns = [values.index(value) for value in (0, *incoming)]
+    their_columns = [their_head.values.index(values[column]) for column in columns]
+    # A class that both have extended keeps our boxes, if it has any.
+    ours_only = start.classes.boxed[columns].bool() & our_own[columns]
+    start = start.updated(
+        columns, {"boxed": start.classes.boxed[columns].maximum(their_head.classes.boxed[their_columns])}
+    )
 
-    gains = {v: gain for head in (their_head, our_head) for v, gain in zip(head.values, head.gain, strict=True)}
-    start = max(our_head, their_head, key=lambda head: len(set(head.values))).with_values(values)
-    start = replace(start, gain=torch.stack([gains[value] for value in values]))
+    def teacher(outputs: Forward, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+        other = their_head(outputs.features)
+        ours, theirs = Forward(our_head, outputs.features, outputs.hidden).probs(values), other.probs(values)
+        here, there = _combined(ours, theirs, our_own, their_own), _combined(theirs, ours, their_own, our_own)
+        probs = torch.where((rows < len(kept))[:, None, None], here, there)
+        if not start.classes.boxed[columns].any():
+            return probs, None
+        return probs, torch.where(ours_only[:, None], outputs.boxes[:, :, columns], other.boxes[:, :, their_columns])
+
     draws = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
-    head = distil(start, memory, answers, draws, UPDATES, edit.progress)
-    outcome = segmentation_outcome(edit.manifest, backbone, memory, head, edit.tensor_budget)
+    head = distil(start, columns, memory, teacher, draws, UPDATES, edit.progress)
+    outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(memory, settings, edit.tensor_budget), head)
     judged = Rows.join(kept[kept.value == 0], before.rows[before.rows.value > 0])  # replaced classes too
     return replace(outcome, replay_scores=replay_scores(replace(before, rows=judged), draws, our_head, head))
+
+
+def _with_their_classes(ours: Head, theirs: Head, values: list[int]) -> Head:
+    """Models that began as copies share their hidden layer, so a class's weights carry over whole.
+
+    Otherwise only those carry over that do not read it, and training must find the rest.
+    """
+    weights = theirs.classes[[theirs.values.index(value) for value in values]].tensors
+    if not torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4):
+        weights = {name: weights[name] for name in ("pixel_bias", "pooled_share", "gain", "boxed", "box_bias")}
+    return ours.updated([ours.values.index(value) for value in values], weights)
 
 
 def _without_repeats(ours: Rows, theirs: Rows, plan: MergePlan) -> tuple[Rows, Rows]:
@@ -69,13 +91,13 @@ def _without_repeats(ours: Rows, theirs: Rows, plan: MergePlan) -> tuple[Rows, R
     return ours[~torch.isin(ours.value, ours.value.new_tensor(sorted(replaced)))], theirs[shares > 0]
 
 
-def _released(rows: Rows, chances: Tensor, own: Tensor) -> Rows:
+def _released(rows: Rows, probs: Tensor, own: Tensor) -> Rows:
     """Without the background centres that the other model knows to be one of its own classes."""
-    return rows[(rows.value > 0) | (chances[..., own].sum(-1).mean(1) <= 0.5)]
+    return rows[(rows.value > 0) | (probs[..., own].sum(-1).mean(1) <= 0.5)]
 
 
 def _combined(home: Tensor, away: Tensor, home_own: Tensor, away_own: Tensor) -> Tensor:
-    """Chances near a centre of `home`. Its own classes come first, then the other's own, and it shares out the rest."""
+    """Probabilities near a prototype of `home`. Its own classes come first, then the other's, then the rest."""
     first = home * home_own
     second = away * (away_own & ~home_own) * (1 - first.sum(-1, keepdim=True))
     rest = home * ~(home_own | away_own)

@@ -6,7 +6,6 @@ from statistics import median
 import msgspec
 from msgspec import Struct
 
-from cil.export.pooling import Pooling
 from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import PATCH, patch_grid
 from cil.learner.dataset import Dataset
@@ -15,6 +14,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.manifest import Settings
 
 MAX_PATCHES = 5500  # attention's memory grows with the square of this
+MAX_TILE_PATCHES = 1600  # a larger tile than 640×480 is scaled down, unless --size says otherwise
 EARLY_CHANNELS = 128
 BACKBONES = {"dinov2-small": (12, 384), "dinov2-base": (12, 768)}  # blocks, channels
 
@@ -44,9 +44,9 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     neighbour_share: float = 0  # of the last block's channels that is the mean of the patches around
     background_centres: int = 0
     hidden: int = 0
-    pooled_share: float = 0
+    pooled_share: float = 0  # the most that a class takes from similar patches
     pooling_temperature: float = 0
-    colour_reach: float = 0
+    colour_reach: float = 0  # the two sigmas of the bilateral upsampling
     space_reach: float = 0
     # Classification:
     shrinkage: float = 0
@@ -63,10 +63,6 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     def taps(self) -> dict[int, int]:
         return dict(zip(self.layers, self.channels, strict=True))
 
-    @property
-    def pooling(self) -> Pooling:
-        return Pooling(self.pooled_share, self.pooling_temperature)
-
     def upsampling(self, size_wh: tuple[int, int]) -> Upsampling:
         across, down = patch_grid(size_wh)
         return Upsampling((across * SIDE, down * SIDE), self.colour_reach, self.space_reach)
@@ -82,7 +78,7 @@ def configure(request: Request, data: Dataset) -> Settings:
         raise CilError(f"mixture has no backbone {backbone!r}. Give --backbone one of: {', '.join(BACKBONES)}.")
     depth, width = BACKBONES[backbone]
     if data.task == "segmentation":
-        size = request.size_wh or _size_like_the_images(data, preset.patches)
+        size = request.size_wh or _size_for(data, request.tile_wh, preset.patches)
         # The last block knows what things are, and earlier ones know where their edges lie.
         plain = request.options.get("features") == "plain"
         early = sorted({max(1, depth // part) for part in ((4,) if plain else (4, 2))})
@@ -107,16 +103,27 @@ def configure(request: Request, data: Dataset) -> Settings:
     if across * down > MAX_PATCHES:
         raise CilError(
             f"--size {size[0]}x{size[1]} makes {across * down:,} patches, and the limit is {MAX_PATCHES:,} "
-            "(1024x1024, or 1280x720). Give a smaller size, and use --tile when you predict."
+            "(1024x1024, or 1280x720). Give a smaller size, and --tile for small objects."
         )
     chosen = {key: value for key, value in msgspec.structs.asdict(recipe).items() if value}
     return Settings(
-        task=data.task, method="mixture", backbone=backbone, size=size, recipe=chosen, preset=name, int8=preset.int8
+        task=data.task,
+        method="mixture",
+        backbone=backbone,
+        size=size,
+        recipe=chosen,
+        preset=name,
+        int8=preset.int8,
+        tile=request.tile_wh,
     )
 
 
-def _size_like_the_images(data: Dataset, patches: int) -> tuple[int, int]:
-    """Powers of 4:3 come close to the shapes of cameras: 1:1, 4:3, 16:9, 21:9, and those upright."""
-    power = round(median(math.log(sample.size_wh[0] / sample.size_wh[1], 4 / 3) for sample in data.samples))
+def _size_for(data: Dataset, tile_wh: tuple[int, int] | None, patches: int) -> tuple[int, int]:
+    """A tile keeps its own scale if it can. Otherwise the size has the shape of the tile, or of the images."""
+    if tile_wh and math.prod(patch_grid(tile_wh)) <= MAX_TILE_PATCHES:
+        return tile_wh
+    sizes = [tile_wh] if tile_wh else [sample.size_wh for sample in data.samples]
+    # Powers of 4:3 come close to the shapes of cameras: 1:1, 4:3, 16:9, 21:9, and those upright.
+    power = round(median(math.log(width / height, 4 / 3) for width, height in sizes))
     down = round((patches / (4 / 3) ** min(max(power, -7), 7)) ** 0.5)
     return patches // down * PATCH, down * PATCH

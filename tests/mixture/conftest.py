@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cil import Learner
-from cil.learner.mixture import forgetting, lesson, merging
+from cil.learner.mixture import forgetting, merging, trainer
 from cil.tools.scenes import write_classification, write_segmentation
 
 SIZE = (112, 84)
@@ -14,8 +14,8 @@ SIZE = (112, 84)
 @pytest.fixture(autouse=True, scope="package")
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lesson, "BATCH", 256)
-        for module, name in [(lesson, "FIRST_UPDATES"), (lesson, "LATER_UPDATES"), (merging, "UPDATES")]:
+        patch.setattr(trainer, "BATCH", 256)
+        for module, name in [(trainer, "FIRST_UPDATES"), (trainer, "LATER_UPDATES"), (merging, "UPDATES")]:
             patch.setattr(module, name, 150)
         patch.setattr(forgetting, "UPDATES", 100)
         yield

@@ -1,8 +1,7 @@
 """A model that lives in memory. Nothing that a benchmark learns can become a model folder."""
 
-import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,19 +10,11 @@ from rich.progress import Progress
 from cil.learner import records
 from cil.learner.dataset import Dataset
 from cil.learner.method import Step, load_method
+from cil.learner.step import FolderInMemory, outcome_store, propose
 from cil.runtime.arrays import Labels, Pixels
-from cil.runtime.folder import ModelFolder, Snapshot, sha256
+from cil.runtime.folder import Snapshot, sha256
 from cil.runtime.manifest import Manifest, Role, Settings
-from cil.runtime.store import Store, encode_store
-
-
-class _Objects(ModelFolder):
-    def __init__(self, objects: Mapping[str, bytes]) -> None:
-        super().__init__("(the benchmark's model)")
-        self._objects = objects
-
-    def read_object(self, name: str) -> bytes:
-        return self._objects[name]
+from cil.runtime.store import encode_store
 
 
 @dataclass(frozen=True)
@@ -35,7 +26,7 @@ class Model:
 
     @property
     def snapshot(self) -> Snapshot:
-        return _Objects(self.objects).snapshot(self.store, "The benchmark's store")
+        return FolderInMemory("(the benchmark's model)", self.objects).snapshot(self.store, "The benchmark's store")
 
 
 @dataclass(frozen=True)
@@ -59,16 +50,13 @@ def learn_step(start: Model | Settings, data: Dataset, make_step: Callable[..., 
         start.snapshot.manifest if isinstance(start, Model) else Manifest.empty(start), data
     )
     step = make_step(data=data, values=values, manifest=manifest, previous=previous, progress=progress)
-    record = records.learning_record(data, values, step.seed)
-    step = dataclasses.replace(step, tensor_budget=records.tensor_budget(manifest, record))
-    outcome = load_method(manifest.settings.method).learn(step)
+    proposal = propose(step, load_method(manifest.settings.method))
+    outcome = proposal.outcome
     objects: dict[Role, bytes] = {role: previous.read(role) for role in manifest.objects} if previous else {}
     objects |= outcome.objects
     names = {role: sha256(content) for role, content in objects.items()}
-    tensor_bytes = sum(tensor.nbytes for tensor in outcome.tensors.values())
-    manifest = manifest.with_step(replace(record, tensor_bytes=tensor_bytes))
     model = Model(
-        store=encode_store(Store(replace(manifest, objects=names), outcome.tensors)),
+        store=encode_store(outcome_store(replace(manifest, objects=names), proposal.record, outcome)),
         objects={names[role]: content for role, content in objects.items()},
         seconds=time.perf_counter() - started + (before.seconds if before else 0),
         notes=(*(before.notes if before else ()), *outcome.notes),

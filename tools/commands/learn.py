@@ -40,7 +40,10 @@ def learn(
     preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
     backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
     size: Annotated[str | None, _first("The size that images are stretched to.", metavar="N|WxH")] = None,
-    min_images: Annotated[int | None, _first("The fewest images behind any stored centre.")] = None,
+    tile: Annotated[
+        str | None, _first("Learn and predict in tiles of this many pixels, for small objects.", metavar="N|WxH")
+    ] = None,
+    min_images: Annotated[int | None, _first("The fewest images behind any stored prototype.")] = None,
     value_range: Annotated[
         str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
     ] = None,
@@ -72,11 +75,11 @@ def learn(
         raise CilError("--out names the contact sheet of --dry-run. To choose the model folder, use --model.")
     chosen = None if classes is None else [name.strip() for name in classes.split(",") if name.strip()]
     if dry_run:
-        from cil.learner.flags import FixedFlags, parse_size
+        from cil.learner.flags import FixedFlags
         from cil.learner.outlines.boxes import sam_loader
         from cil.tools.dry_run import describe_folder
 
-        flags = FixedFlags(method, backbone, None if size is None else parse_size(size), preset, min_images)
+        flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
         describe_folder(
             folder,
             model,
@@ -109,6 +112,7 @@ def learn(
         value_range=value_range,
         mask_threshold=mask_threshold,
         fill_boxes=fill_boxes,
+        tile=tile,
     )
     if report.model_hash:  # under torchrun, the first process alone has a report
         print_step(report, as_json=as_json)

@@ -1,0 +1,179 @@
+"""Training the head on a step's patches, while replay keeps today's classes away from the old ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cil.export.boxes import BOX_OUTPUTS
+from cil.learner.mixture.boxes import BoxTargets
+from cil.learner.mixture.estimate import surrounded
+from cil.learner.mixture.fitting import Batch, Schedule, fit_all, fit_classes
+from cil.learner.mixture.head import CELLS, Forward, Head
+from cil.learner.mixture.memory import Memory
+from cil.learner.mixture.patches import CAPACITY, Patches
+from cil.learner.mixture.replay import Draws, replay_weights
+
+BATCH = 1024
+FIRST_UPDATES, LEAST_FIRST_UPDATES, LATER_UPDATES, PROBE_UPDATES = 600, 150, 200, 60
+FIRST_RATE, LATER_RATE, PROBE_RATE = 3e-3, 4e-3, 5e-3
+LEAST_SHARE = 0.15  # of today's patches in the training mix, however few they are
+LEAST_CLASS_SHARE = 0.1  # of today's classes among today's patches, however small they are
+_GAP_SAMPLE, _GAP_NEIGHBOURS = 2048, 64
+
+
+@dataclass(frozen=True)
+class Trainer:
+    patches: Patches  # in standard units
+    values: tuple[int, ...]  # the mask value of each label
+    fully_marked: Tensor | None  # [images, labels] whether an unmarked pixel is not that label; None if none is
+    old: Head
+    draws: Draws
+
+    @property
+    def is_first(self) -> bool:
+        return len(self.old.values) == 1
+
+    @cached_property
+    def label_columns(self) -> list[int]:
+        """Each label's column in the grown head."""
+        return [self._grown_values.index(value) for value in self.values]
+
+    @property
+    def _grown_values(self) -> list[int]:
+        return [*self.old.values, *(value for value in self.values if value not in self.old.values)]
+
+    @property
+    def _trained_columns(self) -> list[int]:
+        """A folder without classes is confirmed background, and trains background's own weights."""
+        return self.label_columns[1:] or [0]
+
+    @cached_property
+    def start(self) -> Head:
+        """The old head with today's classes, and with boxes for those that show objects for the first time."""
+        head, patches = self.old.with_values(self._grown_values), self.patches
+        for label, column in enumerate(self.label_columns):
+            if label and not head.classes.boxed[column] and (cells := patches.box_label == label).any():
+                typical = F.pad(patches.boxes[cells][:, :4].mean(0).clamp(min=0.1).log(), (0, 1))
+                head = head.updated([column], {"boxed": typical.new_ones(1), "box_bias": typical.repeat(1, CELLS)})
+        return head if self.is_first else head.with_experts(self._trained_columns, self.draws.generator)
+
+    @cached_property
+    def updates(self) -> int:
+        """A small first step needs fewer than a large one, and boxes take longer to learn than classes."""
+        if not self.is_first:
+            return LATER_UPDATES * (1 + self._has_boxes)
+        effort = (float(self.patches.weight.sum()) / CAPACITY) ** 0.5 * (1 + self._has_boxes)
+        return min(max(round(FIRST_UPDATES * effort), LEAST_FIRST_UPDATES), FIRST_UPDATES)
+
+    @property
+    def _has_boxes(self) -> bool:
+        return bool(self.start.classes.boxed[self._trained_columns].any())
+
+    @cached_property
+    def _evened_weights(self) -> Tensor:
+        """[n] How often each patch is drawn. A rare class is drawn more often than it occurs, so that it is seen."""
+        patches, classes = self.patches, range(1, len(self.values))
+        extra = torch.ones_like(patches.weight)
+        for label in classes:
+            presence = patches.share_of(label).sqrt()
+            share = (presence @ patches.weight / patches.weight.sum()).clamp(min=1e-9)
+            extra += presence * (LEAST_CLASS_SHARE / len(classes) / share - 1).clamp(min=0)
+        return patches.weight * extra
+
+    def none_of_these(self, old_probs: Tensor) -> Tensor:
+        """[n, cells, old classes] What label 0 is: the old head's answer, less the classes that are labelled today."""
+        probs = old_probs.clone()
+        denied = [i for i, value in enumerate(self.old.values) if i and (value in self.values or len(self.values) == 1)]
+        if denied:
+            probs[..., 0] += probs[..., denied].sum(-1)
+            probs[..., denied] = 0
+        return probs
+
+    def release(self, memory: Memory, tick: Callable[[], None]) -> Memory:
+        """Drop the prototypes that turn out to be a new class: background's, and those of classes labelled today.
+
+        The probe that decides sees today's patches alone, so it cannot be trusted with a class that they do not label,
+        nor far from them: it would take a bed for a sofa.
+        """
+        batches, schedule = self._batches(PROBE_UPDATES, BATCH // 2), Schedule(PROBE_UPDATES, PROBE_RATE, tick)
+        probe, rows = fit_classes(self.start, self._trained_columns, batches, schedule), memory.rows
+        taken = probe(rows.centre).logits.softmax(-1)[..., len(self.old.values) :].sum(-1).mean(1) > 0.5
+        taken &= torch.isin(rows.value, rows.value.new_tensor(self.values))
+        taken &= surrounded(memory, *self._neighbours_in_new_classes(rows.centre))
+        return replace(memory, rows=rows[~taken])
+
+    def _neighbours_in_new_classes(self, centres: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean [R, D] of the new classes' patches nearest to each centre, and how many different ones they are."""
+        patches = self.patches
+        new = [label for label, value in enumerate(self.values) if value not in self.old.values]
+        shares = torch.isin(patches.points, patches.points.new_tensor(new)).flatten(1).sum(1)
+        chosen = self.draws.choices(patches.weight * shares, _GAP_SAMPLE)
+        sample = patches.features[chosen].float()
+        nearest = torch.cdist(centres, sample).topk(_GAP_NEIGHBOURS, largest=False).indices
+        chance_of_a_repeat = (chosen[nearest][:, None] == chosen[nearest][..., None]).float().mean((1, 2))
+        effective_sample_size = 1 / chance_of_a_repeat
+        return F.embedding_bag(nearest, sample, mode="mean"), effective_sample_size
+
+    def train(self, memory: Memory, tick: Callable[[], None]) -> Head:
+        if self.is_first:
+            return self.fine_tune(tick)
+        batches = self._batches(self.updates, BATCH // 2, memory=memory if len(memory.rows) else None)
+        return fit_classes(self.start, self._trained_columns, batches, Schedule(self.updates, LATER_RATE, tick))
+
+    def fine_tune(self, tick: Callable[[], None]) -> Head:
+        """All weights, on today's labels alone. After the first step this is the baseline that forgets."""
+        batches = self._batches(self.updates, BATCH, whole_head=True)
+        return fit_all(self.start, batches, Schedule(self.updates, FIRST_RATE, tick))
+
+    def _batches(
+        self, updates: int, size: int, *, memory: Memory | None = None, whole_head: bool = False
+    ) -> Callable[[], Batch]:
+        """`size` of today's patches, followed by as many replayed samples if there is a `memory`."""
+        patches, draws, start, known = self.patches, self.draws, self.start, len(self.old.values)
+        trained = list(range(len(start.values))) if whole_head else self._trained_columns
+        has_boxes, share = bool(start.classes.boxed[trained].any()), 1.0
+        real_picks = iter(draws.choices(self._evened_weights, updates, size))
+        if memory:
+            # The mix is that of all steps together, as if they were learned at once.
+            today = patches.weight.sum()
+            share = 2 * max(float(today / (today + memory.rows.count.sum())), LEAST_SHARE)
+            replay_picks = iter(draws.choices(replay_weights(memory), updates, size))
+
+        def draw() -> Batch:
+            chosen = next(real_picks)
+            features = draws.noisy(patches.features[chosen])
+            if memory:
+                features = torch.cat([features, draws.around(memory.rows.centre[next(replay_picks)])])
+            outputs, (shares, unmarked) = start(features), patches.shares(chosen)
+            targets = shares.new_zeros(len(features), CELLS, len(start.values))
+            targets[:size, :, self.label_columns] = share * shares
+            if not whole_head:
+                old_probs = outputs.logits[..., :known].softmax(-1)
+                targets[:size, :, 0] = 0
+                targets[:size, :, :known] += share * shares[..., :1] * self.none_of_these(old_probs[:size])
+                targets[size:, :, :known] = (2 - share) * old_probs[size:]
+            boxes = self._box_targets(chosen, outputs, targets, trained) if has_boxes else None
+            return Batch(outputs, targets, boxes, self._unmarked(chosen, share * unmarked, len(features)))
+
+        return draw
+
+    def _box_targets(self, chosen: Tensor, outputs: Forward, targets: Tensor, trained: list[int]) -> BoxTargets:
+        """The labels' boxes where there are any, and elsewhere those that the class had before."""
+        had_boxes = F.pad(self.old.classes.boxed, (0, targets.shape[2] - len(self.old.values)))
+        before = targets.new_zeros(*targets.shape, BOX_OUTPUTS) if self.is_first else outputs.boxes
+        held = BoxTargets.held(before[:, :, trained], (targets * had_boxes)[..., trained])
+        label_of = {column: label for label, column in enumerate(self.label_columns) if label}
+        labels = chosen.new_tensor([label_of.get(column, -1) for column in trained])
+        in_a_box = self.patches.box_label[chosen][..., None] == labels
+        return held.taught(self.patches.boxes[chosen], targets[: len(chosen), :, trained] * in_a_box)
+
+    def _unmarked(self, chosen: Tensor, weight: Tensor, rows: int) -> tuple[Tensor, Tensor] | None:
+        if self.fully_marked is None:
+            return None
+        ruled_out = self.fully_marked.new_zeros(rows, len(self.start.values))
+        ruled_out[: len(chosen), self.label_columns] = self.fully_marked[self.patches.image[chosen]]
+        return F.pad(weight, (0, 0, 0, rows - len(chosen))), ruled_out
