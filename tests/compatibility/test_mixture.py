@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 from cil import Learner, Predictor
-from cil.learner.mixture import head, lesson
+from cil.learner.mixture import head, segmentation, trainer
 from cil.runtime.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_classification, write_segmentation
@@ -50,8 +50,8 @@ def test_it_keeps_its_history(model):
 
 def test_a_further_step_keeps_its_settings_and_its_answers(model, name, tmp_path, monkeypatch):
     """Without training, today's code must make the stored head again from the stored numbers."""
-    monkeypatch.setattr(lesson.Lesson, "train", lambda self, *_: self.start)
-    monkeypatch.setattr(lesson.Lesson, "with_gains", lambda self, trained: trained)
+    monkeypatch.setattr(trainer.Trainer, "train", lambda self, *_: self.start)
+    monkeypatch.setattr(segmentation, "_sharpen", lambda *arguments: (arguments[-1], {}))
     monkeypatch.setattr(head, "NEW_CLASS_HANDICAP", 30)
     before = ModelFolder(model).load().manifest
     Learner(model).learn(WRITERS[name](tmp_path / "step", ["cone"], 6, size_wh=(70, 56)))

@@ -1,10 +1,14 @@
+import numpy as np
 import pytest
 import torch
 
+from cil.learner.dataset import Sample
 from cil.learner.mixture import patches
 from cil.learner.mixture.clustering import merge_centres, summarise
-from cil.learner.mixture.head import Head
+from cil.learner.mixture.head import ClassWeights, Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
+from cil.learner.mixture.views import Axis, Cut, View
+from cil.runtime.tiles import Span
 
 
 @pytest.fixture
@@ -37,11 +41,15 @@ def test_the_store_keeps_centres_and_variances_in_the_bytes_it_predicts(generato
 
 def test_the_bounded_sample_keeps_rare_labels_and_weighs_each_label_truly(generator, monkeypatch):
     monkeypatch.setattr(patches, "CAPACITY", 2000)
-    points = torch.zeros(100, 4, 16, dtype=torch.int16)
-    points[0] = 1
-    sample = patches.sample_patches(
-        ((torch.zeros(100, 2), points, image, 1.0) for image in range(300)), [99, 1], generator
-    )
+    mask = np.zeros((140, 140), np.uint16)
+    mask[:14, :14] = 1
+    axis = Axis(Span(slice(0, 140), slice(0, 140)), 140, 140, 0)
+    sampler = patches.PatchSampler([99, 1], (10, 10), generator)
+    for image in range(300):
+        sampler.add(
+            torch.zeros(100, 2), View(None, mask, Cut(axis, axis), Sample("", None, (140, 140), ()), image, 1.0)
+        )
+    sample = sampler.patches()
     assert len(sample.weight) <= 2000
     assert sample.share_of(1).sum() > 100  # an even sample would keep 20
     assert [float(sample.weight @ sample.share_of(label)) for label in (0, 1)] == pytest.approx([29700, 300], rel=0.15)
@@ -52,6 +60,8 @@ def test_a_head_answers_the_same_in_other_units(generator):
         return torch.randn(shape, generator=generator)
 
     own, other = (Memory.empty(noise(5), noise(5).exp()) for _ in range(2))
-    head, features = Head((0, 4), noise(3, 5), noise(3), noise(2, 4, 3), noise(2, 4), torch.ones(2)), noise(10, 5)
-    found = head.in_units(own, other)(other.standard(features))
-    torch.testing.assert_close(found, head(own.standard(features)), atol=1e-4, rtol=1e-4)
+    blank = ClassWeights.blank(2, hidden := noise(3, 5))
+    classes = ClassWeights(**{name: noise(*tensor.shape) for name, tensor in blank.tensors.items()})
+    head, features = Head((0, 4), hidden, noise(3), classes), noise(10, 5)
+    found = head.in_units(own, other)(other.standard(features)).logits
+    torch.testing.assert_close(found, head(own.standard(features)).logits, atol=1e-4, rtol=1e-4)
