@@ -1,5 +1,6 @@
 """The segmentation head graph of the mixture method. Its twins are learner/mixture/head.py and drawing.py."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -9,12 +10,14 @@ from onnx import TensorProto
 from cil.export.boxes import BOX_OUTPUTS, add_box_votes
 from cil.export.classifier import classification_head as classification_head  # where release 0.1 has it
 from cil.export.graph import Graph
-from cil.export.pixel_terms import MAX_EVIDENCE, TERMS, pixel_terms
+from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE, pixel_terms
 from cil.export.pooling import boost_faint, pool_similar
 from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import patch_grid, patched_size, whole_patches
 from cil.runtime.arrays import Array
 from cil.runtime.images import resize_labels
+
+TINY = 1e-30
 
 
 def segmentation_head(
@@ -34,13 +37,15 @@ def segmentation_head(
 
     probs = graph.op("Softmax", graph.op("Transpose", network.read_out("class"), perm=[0, 1, 3, 2]), axis=-1)
     scores = pool_similar(graph, probs, standard, network.weight("pooled_share"), pooling_temperature, network.classes)
-    scores = boost_faint(graph, network.row_by_row(scores), network.weight("boost"), upsampling.grid_wh)
+    boosts = network.weight("boost"), network.weight("even_boost")
+    scores = boost_faint(graph, network.row_by_row(scores), *boosts, upsampling.grid_wh)
     scores = graph.op("Mul", scores, graph.op("Mul", network.weight("gain"), network.weight("sensitivity")))
 
     planes = whole_patches(graph, graph.planes(image), size_wh)
-    evidence = graph.op("MatMul", upsampling.by_cell(graph, pixel_terms(graph, planes)), network.term_weights())
-    odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
-    pixels = graph.op("Mul", upsampling.add_to(graph, scores, planes), odds)  # [N, cells, CELL², C]
+    terms = upsampling.by_cell(graph, pixel_terms(graph, planes))
+    weight, bias = (graph.slice(network.weight(name), 0, 1, network.classes) for name in ("pixel_weight", "pixel_bias"))
+    evidence = graph.op("Add", graph.op("MatMul", terms, graph.op("Transpose", weight)), bias)
+    pixels = _weigh_evidence(graph, upsampling.add_to(graph, scores, planes), evidence, network.classes)
     best = graph.op("ArgMax", pixels, axis=3, keepdims=0)
     labels = graph.op("Gather", graph.constant(weights["values"], np.int32, "weights/values"), best)
     most, total = (graph.op(kind, pixels, graph.ints(3), keepdims=0) for kind in ("ReduceMax", "ReduceSum"))
@@ -109,13 +114,19 @@ class _Network:
         x = self.row_by_row(graph.op("Transpose", x, perm=[0, 1, 3, 2, 4]))
         return graph.op("Reshape", x, graph.ints(0, 0, self.classes, BOX_OUTPUTS))
 
-    def term_weights(self) -> str:
-        """[N, cells, TERMS, C], interpolated between the patches."""
-        graph, (across, down) = self._graph, self._grid_wh
-        x = self._linear(self._hidden, self.weight("pixel_weight"), self.weight("pixel_bias"), self._width)
-        planes = graph.op("Reshape", graph.op("Transpose", x, perm=[0, 2, 1]), graph.ints(0, 0, down, across))
-        x = graph.op("Reshape", graph.resize(planes, (SIDE, SIDE)), graph.ints(0, self.classes, TERMS, -1))
-        return graph.op("Transpose", x, perm=[0, 3, 2, 1])
+
+def _weigh_evidence(graph: Graph, scores: str, evidence: str, classes: int) -> str:
+    """`scores` [N, cells, CELL², C], with `evidence` for all but background.
+
+    All of it decides between background and a class, and less of it decides which class.
+    """
+    odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
+    own = graph.slice(scores, 3, 1, classes)
+    strongest = graph.op("ReduceMax", graph.op("Mul", own, odds), graph.ints(3))
+    rivals = graph.op("Mul", own, graph.op("Min", odds, math.exp(MAX_RIVAL_EVIDENCE)))
+    best = graph.op("ReduceMax", rivals, graph.ints(3))
+    ratio = graph.op("Div", graph.op("Max", best, TINY), graph.op("Max", strongest, TINY))
+    return graph.op("Concat", graph.op("Mul", graph.slice(scores, 3, 0, 1), ratio), rivals, axis=3)
 
 
 def _at_size(graph: Graph, picture: str, size_wh: tuple[int, int]) -> str:

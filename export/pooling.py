@@ -23,14 +23,15 @@ def pool_similar(graph: Graph, probs: str, features: str, shares: str, temperatu
     return graph.op("Concat", background, scores, axis=3)
 
 
-def boost_faint(graph: Graph, scores: str, boosts: str, grid_wh: tuple[int, int]) -> str:
+def boost_faint(graph: Graph, scores: str, boosts: str, even: str, grid_wh: tuple[int, int]) -> str:
     """`scores` [N, cells, C] row by row, raised by up to `boosts` [C] where a class has no sure cell nearby.
 
     The factor puts an object's edge at half of its own peak, so a faint one is found and a clear one does not swell.
+    The share `even` [C] of a boost applies everywhere.
     """
     across, down = grid_wh
     planes = graph.op("Reshape", graph.op("Transpose", scores, perm=[0, 2, 1]), graph.ints(0, 0, down, across))
     peaks = graph.op("MaxPool", planes, kernel_shape=[PEAK_WINDOW] * 2, pads=[PEAK_WINDOW // 2] * 4)
     peaks = graph.op("Transpose", graph.op("Reshape", peaks, graph.ints(0, 0, -1)), perm=[0, 2, 1])
     wanted = graph.op("Sub", graph.op("Div", 2.0, graph.op("Max", peaks, LEAST_SCORE)), 1.0)
-    return graph.op("Mul", scores, graph.op("Min", wanted, boosts))
+    return graph.op("Mul", scores, graph.op("Min", graph.op("Max", wanted, graph.op("Mul", boosts, even)), boosts))

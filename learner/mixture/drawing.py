@@ -1,5 +1,6 @@
 """From the head's outputs to a mask, in torch: the twin of export/head.py, pooling.py and upsampling.py."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cil.export.pixel_terms import MAX_EVIDENCE
+from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE
 from cil.export.pooling import LEAST_LENGTH, LEAST_SCORE, PEAK_WINDOW
 from cil.export.upsampling import CELL, GREY, SIDE, Upsampling
 from cil.learner.mixture.head import Forward
@@ -42,8 +43,10 @@ class Canvas:
         """The column of each pixel's class, [H, W] at a whole number of patches."""
         classes, planes = outputs.head.classes, self.planes(image)
         scores = self.cell_scores(outputs, boost) * classes.gain * sensitivity
-        evidence = self.evidence(self.terms(planes), self.hidden(outputs), classes.pixel_weight, classes.pixel_bias)
-        best = (self.upsampled(scores, planes) * evidence.exp()).argmax(-1)
+        scores = self.upsampled(scores, planes)
+        odds = self.evidence(self.terms(planes), classes.pixel_weight[1:], classes.pixel_bias[1:]).exp()
+        is_class = (scores[..., 1:] * odds).amax(-1) > scores[..., 0]
+        best = is_class * (1 + (scores[..., 1:] * odds.clamp(max=math.exp(MAX_RIVAL_EVIDENCE))).argmax(-1))
         across, down = self.upsampling.grid_wh
         return best.view(down, across, CELL, CELL).transpose(1, 2).reshape(down * CELL, across * CELL)
 
@@ -62,13 +65,8 @@ class Canvas:
             scores.reshape(down // SIDE, across // SIDE, SIDE, SIDE, -1).transpose(1, 2).reshape(1, down, across, -1)
         )
         peaks = F.max_pool2d(scores.permute(0, 3, 1, 2), PEAK_WINDOW, 1, PEAK_WINDOW // 2).permute(0, 2, 3, 1)
-        return (scores * torch.minimum(2 / peaks.clamp(min=LEAST_SCORE) - 1, boost)).flatten(0, 2)
-
-    def hidden(self, outputs: Forward) -> Tensor:
-        """[cells, hidden], interpolated between the patches."""
-        across, down = self.upsampling.grid_wh
-        planes = outputs.hidden.view(1, down // SIDE, across // SIDE, -1).permute(0, 3, 1, 2)
-        return F.interpolate(planes, scale_factor=SIDE, mode="bilinear").permute(0, 2, 3, 1).flatten(0, 2)
+        wanted = 2 / peaks.clamp(min=LEAST_SCORE) - 1
+        return (scores * wanted.clamp(boost * outputs.head.classes.even_boost, boost)).flatten(0, 2)
 
     def planes(self, image: Tensor) -> Tensor:
         """UINT8 [H, W, 3] to float [3, H, W] at a whole number of patches."""
@@ -92,10 +90,9 @@ class Canvas:
         return (closeness + self._nearness).softmax(-1) @ scores[around]
 
     @staticmethod
-    def evidence(terms: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """[cells, CELL², C] log-odds from `terms` [cells, CELL², TERMS], weighted as each cell's `hidden` says."""
-        term_weights = F.linear(hidden, weight.flatten(0, 1)).unflatten(1, bias.shape) + bias  # [cells, C, TERMS]
-        return (terms @ term_weights.mT).clamp(-MAX_EVIDENCE, MAX_EVIDENCE)
+    def evidence(terms: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """`terms` [cells, CELL², TERMS] to log-odds [cells, CELL², classes]."""
+        return F.linear(terms, weight, bias).clamp(-MAX_EVIDENCE, MAX_EVIDENCE)
 
     @cached_property
     def _neighbours(self) -> Tensor:

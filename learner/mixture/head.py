@@ -39,8 +39,9 @@ class ClassWeights:
     box_bias: Tensor  # [C, CELLS · BOX_OUTPUTS]
     boxed: Tensor  # [C] 1 where the box weights were trained
     # The rest draws masks, and has no part in training the above.
-    pixel_weight: Tensor  # [C, TERMS, hidden]
-    pixel_bias: Tensor  # [C, TERMS]
+    pixel_weight: Tensor  # [C, TERMS]
+    pixel_bias: Tensor  # [C]
+    even_boost: Tensor  # [C] the share of the few-image boost that applies even beside sure cells
     pooled_share: Tensor  # [C]
     gain: Tensor  # [C] scales the class's score
 
@@ -60,8 +61,9 @@ class ClassWeights:
             box_weight=zeros(CELLS * BOX_OUTPUTS, hidden + units),
             box_bias=zeros(CELLS * BOX_OUTPUTS),
             boxed=zeros(),
-            pixel_weight=zeros(TERMS, hidden),
-            pixel_bias=zeros(TERMS),
+            pixel_weight=zeros(TERMS),
+            pixel_bias=zeros(),
+            even_boost=zeros(),
             pooled_share=zeros(),
             gain=zeros() + 1,
         )
@@ -100,9 +102,10 @@ class Head:
 
     @classmethod
     def of(cls, model: Snapshot, device: torch.device) -> "Head":
-        """A head of format 1 has no pooled shares of its own: its recipe gave one for all classes."""
+        """Format 1 stored no pooled shares or even boosts, because they were the same for all classes."""
         arrays, recipe = stored_weights(model.read("head")), Recipe.of(model.manifest.settings)
-        return cls.from_arrays({"pooled_share": np.full(len(arrays["values"]), recipe.pooled_share), **arrays}, device)
+        ones = np.ones(len(arrays["values"]))
+        return cls.from_arrays({"pooled_share": ones * recipe.pooled_share, "even_boost": ones, **arrays}, device)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], device: torch.device) -> "Head":

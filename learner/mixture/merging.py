@@ -19,6 +19,7 @@ from cil.learner.mixture.replay import Draws
 from cil.runtime.folder import Snapshot
 
 UPDATES = 600
+_PORTABLE = ("pixel_weight", "pixel_bias", "even_boost", "pooled_share", "gain", "boxed", "box_bias")
 
 
 def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
@@ -78,7 +79,7 @@ def _with_their_classes(ours: Head, theirs: Head, values: list[int]) -> Head:
     """
     weights = theirs.classes[[theirs.values.index(value) for value in values]].tensors
     if not torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4):
-        weights = {name: weights[name] for name in ("pixel_bias", "pooled_share", "gain", "boxed", "box_bias")}
+        weights = {name: weights[name] for name in _PORTABLE}
     return ours.updated([ours.values.index(value) for value in values], weights)
 
 

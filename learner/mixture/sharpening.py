@@ -46,16 +46,17 @@ class Sharpener:
         """
         classes = head.classes[self.columns]
         pooled_share = classes.pooled_share.lerp(most_pooling * self._pooling(), novelty)
-        head = head.updated(self.columns, {"pooled_share": pooled_share})
+        head = head.updated(
+            self.columns, {"pooled_share": pooled_share, "even_boost": classes.even_boost * (1 - novelty)}
+        )
         sampled = [self._sample(view, half, head, boost, tick) for view, half in self._halves()]
         cells = Cells(*map(torch.cat, zip(*sampled, strict=True)))
-        old = PixelWeights(classes.pixel_weight, classes.pixel_bias, classes.gain.log())
-        best = cross_fit(cells, PixelWeights(*map(torch.zeros_like, old)), self.draws)
-        best = best._replace(log_gain=best.log_gain + _gain_for_iou(best.logits(cells), cells.truth).log())
-        new = old.towards(best, novelty)
-        drawn = F.one_hot(new.logits(cells).argmax(-1), 1 + len(self.columns))
+        best = cross_fit(cells, self.draws)
+        weights = PixelWeights(classes.pixel_weight, classes.pixel_bias).towards(best, novelty)
+        log_gain = classes.gain.log().lerp(_gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
+        drawn = F.one_hot(weights.logits(cells, log_gain).argmax(-1), 1 + len(self.columns))
         fit = 100 * _iou(drawn, cells.truth * ~cells.is_zoomed[:, None, None])
-        changes = {"pixel_weight": new.weight, "pixel_bias": new.bias, "gain": new.log_gain.exp()}
+        changes = {"pixel_weight": weights.weight, "pixel_bias": weights.bias, "gain": log_gain.exp()}
         return head.updated(self.columns, changes), fit.tolist()
 
     def _halves(self) -> list[tuple[WholeView, int]]:
@@ -103,15 +104,14 @@ class Sharpener:
         ]
 
         planes = canvas.planes(view.image)
-        terms, hidden = canvas.terms(planes, chosen), canvas.hidden(outputs)[chosen]
+        terms = canvas.terms(planes, chosen)
         logits = (canvas.upsampled(scores, planes, chosen) + 1e-6).log()
-        drawn = logits + classes.gain.log() + canvas.evidence(terms, hidden, classes.pixel_weight, classes.pixel_bias)
+        drawn = logits + classes.gain.log() + canvas.evidence(terms, classes.pixel_weight, classes.pixel_bias)
         drawn[..., self.columns] = -torch.inf
         one_hot = F.one_hot(canvas.by_cell(truth[None], chosen)[..., 0], len(self.labels) + 2)[..., :-1]
         return Cells(
             log_odds=logits[..., self.columns] - drawn.logsumexp(-1, keepdim=True),
             terms=terms,
-            hidden=hidden,
             truth=one_hot / chance[chosen, None, None],
             half=torch.full_like(chosen, half),
             is_zoomed=torch.full_like(chosen, view.is_zoomed, dtype=torch.bool),
