@@ -18,6 +18,7 @@ class Source:
     repository: str
     revision: str
     checksum: str | None  # None: not pinned, so the caller checks names and shapes
+    compact_checksum: str | None = None  # of the smaller copy that benchmarks/compact_weights.py writes
 
     @property
     def url(self) -> str:
@@ -29,6 +30,7 @@ SOURCES = {
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        "fad4fda36d74af48c294da826bdc5f0b2d6edd729eabcc85817919720fdd40a6",
     ),
     "dinov2-base": Source(
         "facebook/dinov2-base",
@@ -60,7 +62,7 @@ def load_pretrained(backbone: str, folder: Path | None = None) -> dict[str, Arra
     local = folder or os.environ.get("CIL_WEIGHTS")
     path = _local_file(Path(local).expanduser(), backbone) if local else _download(backbone)
     data = path.read_bytes()
-    if source.checksum not in (None, sha256(data)):
+    if source.checksum and sha256(data) not in (source.checksum, source.compact_checksum):
         # One folder may hold several networks, so the file may well be another's.
         remedy = f"Fetch {source.url} into a folder named {backbone} there" if local else "Delete it, and try again"
         raise CilError(f"{path} is not the pinned {backbone}: its checksum differs. {remedy}.")
