@@ -95,6 +95,10 @@ def test_the_answer_covers_exactly_what_was_looked_at(model, tmp_path, monkeypat
     assert audit_path(model).answer == NO_IMAGE
 
 
+def test_the_background_shows_how_many_images_stand_behind_its_prototypes(model):
+    assert re.search(r"Background +1 +10 +17", terminal(model))
+
+
 def test_sizes_have_three_digits():
     sizes = [size(count) for count in (1, 999, 1000, 9996, 72_056, 999_600, 43_738_653)]
     assert sizes == ["1 byte", "999 bytes", "1.00 kB", "10.0 kB", "72.1 kB", "1.00 MB", "43.7 MB"]

@@ -26,7 +26,9 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
         )
     settings = manifest.settings
     audit.task, audit.method, audit.backbone = settings.task, settings.method, settings.backbone
-    audit.background_bytes = row_bytes * int((owners == 0).sum())
+    behind = images[owners == 0].tolist()
+    audit.background_centres, audit.background_fewest_images = len(behind), min(behind, default=None)
+    audit.background_bytes = row_bytes * len(behind)
     audit.shared_bytes = sum(tensor.nbytes for name, tensor in tensors.items() if not name.startswith("rows/"))
     audit.header_bytes = header_bytes(data)
     audit.fewest_images = min(images.tolist(), default=None)

@@ -51,11 +51,9 @@ _PARTS = {
     "unverified": (Term("Unverified files", "Unreadable, or named by no store that opens."), "Unknown"),
 }
 _TRAINED_BACKBONE = Term("Backbone", "A network that describes a picture in numbers. This method trains it."), "Yes"
-_STORE_PARTS = (
-    Term("Background", "Prototypes of whatever belongs to no class."),
-    Term("Shared", "Statistics of how features vary, over all classes together."),
-    Term("Header", "The store's table of contents: names, settings, checksums and the log."),
-)
+_BACKGROUND = Term("Background", "Prototypes of whatever belongs to no class, such as floors and walls.")
+_SHARED = Term("Shared", "Statistics of how features vary, over all classes together.")
+_HEADER = Term("Header", "The store's table of contents: names, settings, checksums and the log.")
 _STEP_VERBS = {
     "learn": "Learned",
     "merge": "Took from another model:",
@@ -136,8 +134,10 @@ def _classes(audit: Audit) -> Section:
         (item.name, item.value, item.step, item.images, item.centres, item.fewest_images, item.bytes)
         for item in audit.classes
     ]
-    sizes = audit.background_bytes, audit.shared_bytes, audit.header_bytes
-    rows += [(term, *[None] * 5, used) for term, used in zip(_STORE_PARTS, sizes, strict=True) if used]
+    if audit.background_centres:
+        counts = audit.background_centres, audit.background_fewest_images
+        rows.append((_BACKGROUND, None, None, None, *counts, audit.background_bytes))
+    rows += [(_SHARED, *[None] * 5, audit.shared_bytes), (_HEADER, *[None] * 5, audit.header_bytes)]
     return Section(
         "What the store holds for each class",
         "A class is remembered as a few prototypes, each an average over patches or images that look alike. The more "
