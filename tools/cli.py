@@ -33,7 +33,16 @@ def cil(
     """Teach a camera new classes without keeping any old image."""
 
 
+def _protect_bytecode() -> None:
+    """Under a file size limit Python would cache half a module, and every later run would fail to import it."""
+    if sys.platform != "win32":
+        import resource
+
+        sys.dont_write_bytecode |= resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
+
+
 def main() -> None:
+    _protect_bytecode()
     with guarded_streams():
         try:
             app(prog_name="cil")

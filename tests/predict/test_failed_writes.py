@@ -4,7 +4,9 @@ import errno
 import os
 import resource
 import subprocess
+import sys
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +22,13 @@ from cil.tools.scenes import write_segmentation
 
 @contextmanager
 def file_size_limit(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    before, writes_no_bytecode = resource.getrlimit(resource.RLIMIT_FSIZE), sys.dont_write_bytecode
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        sys.dont_write_bytecode = writes_no_bytecode
 
 
 @pytest.fixture
@@ -93,6 +96,17 @@ def test_a_full_disk_that_a_library_meets_gets_one_line_too(cil, model, monkeypa
     assert (result.status, result.err.count("\n")) == (2, 1) and "Free some space" in result.err
 
 
+def test_a_size_limit_leaves_no_half_compiled_module(cil, tmp_path, monkeypatch):
+    Path("imported_late.py").write_text(f"TEXT = {'x' * 500!r}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.setattr("cil.tools.cli.app", lambda prog_name: sys.exit(not import_module("imported_late")))
+    with file_size_limit(100):
+        assert cil().status == 0
+    del sys.modules["imported_late"]
+    assert len(import_module("imported_late").TEXT) == 500
+
+
 def run_into(stdout, *arguments, stderr=subprocess.PIPE, **options):
     return subprocess.run(cil_command(*arguments), stdout=stdout, stderr=stderr, text=True, **options)
 
@@ -101,9 +115,10 @@ def test_a_report_that_does_not_fit_leaves_no_half_document(model, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}  # for what is imported before the command starts
     (log := tmp_path / "log").write_text("earlier\n")
     with log.open("a") as file:
-        result = run_into(file, "audit", "--json", "--model", model, preexec_fn=limit)
+        result = run_into(file, "audit", "--json", "--model", model, preexec_fn=limit, env=environment)
     assert (result.returncode, result.stderr.count("\n"), log.read_text()) == (2, 1, "earlier\n")
     assert "standard output: File too large" in result.stderr
 
