@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cil.learner.dataset import IGNORE, RULED_OUT, Dataset, LabelledObject, Mask, Sample
 from cil.learner.outlines.windows import Box, Window, bounding_box
 from cil.learner.readers.listing import check_class_count, some
-from cil.runtime.arrays import Array, Pixels
+from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Manifest, Task
 from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
@@ -23,7 +24,7 @@ class Mark:
     """A place in a frame that shows the class `name`, or with `negative`, that does not. Give a mask or a box."""
 
     name: str
-    mask: Array | None = None  # [H, W], true or non-zero inside
+    mask: ArrayLike | None = None  # [H, W], true or non-zero inside
     box: Box | None = None  # left, top, right, bottom, in pixels
     negative: bool = False
     whole: bool = True  # whether it is one whole object, and not a stroke or a heap of objects

@@ -87,14 +87,29 @@ class Outliner:
         earlier = replace(prompt, clicks=prompt.clicks[:-1])
         corrects = prompt.clicks and (earlier.clicks or earlier.box)
         previous = self._logits(window, earlier) if corrects else None
+        candidates, scores = self._candidates(window, prompt, previous)
+        logits = candidates[np.argmax(np.where(scores >= scores.max() - SCORE_MARGIN, _areas(candidates), -1))].copy()
+        for click in prompt.clicks if corrects else ():
+            if not _obeys(logits, window, click):
+                logits = self._made_to_obey(logits, window, click, prompt.clicks)
+        return logits
+
+    def _made_to_obey(self, logits: Array, window: Window, click: Click, clicks: tuple[Click, ...]) -> Array:
+        """The network may ignore a click, such as one outside its box. The part there is then added or cut away."""
+        parts, scores = self._candidates(window, Prompt((click._replace(inside=True),)), None)
+        if click.inside:
+            mended = np.maximum(logits, parts[scores.argmax()])
+        else:
+            mended = np.minimum(logits, -parts[_areas(parts).argmin()])
+        before, after = (sum(_obeys(answer, window, each) for each in clicks) for answer in (logits, mended))
+        return mended if after > before else logits
+
+    def _candidates(self, window: Window, prompt: Prompt, previous: Array | None) -> tuple[Array, Array]:
         corners = [(*prompt.box[:2], 2), (*prompt.box[2:], 3)] if prompt.box else []
         rows = np.array([*corners, *prompt.clicks], float)
         points = (rows[:, :2] - (window.left, window.top)) / (window.width, window.height)
-        candidates, scores = self._sam.decode(
-            self._embedding(window), points, rows[:, 2].astype(int), previous=previous, several=len(rows) == 1
-        )
-        areas = (candidates > 0).sum((1, 2))
-        return candidates[np.argmax(np.where(scores >= scores.max() - SCORE_MARGIN, areas, -1))].copy()
+        labels = rows[:, 2].astype(int)
+        return self._sam.decode(self._embedding(window), points, labels, previous=previous, several=len(rows) == 1)
 
     def _embedding(self, window: Window) -> "Embedding":
         if window not in self._embeddings:
@@ -103,6 +118,16 @@ class Outliner:
                 del self._embeddings[crops[0]]
             self._embeddings[window] = self._sam.embed(self._image[window.slices])
         return self._embeddings[window]
+
+
+def _areas(candidates: Array) -> Array:
+    return (candidates > 0).sum((1, 2))
+
+
+def _obeys(logits: Array, window: Window, click: Click) -> bool:
+    shares = (click.y - window.top) / window.height, (click.x - window.left) / window.width
+    row, column = (min(int(share * side), side - 1) for share, side in zip(shares, logits.shape, strict=True))
+    return bool(logits[row, column] > 0) == click.inside
 
 
 def _without_specks(mask: Array, clicks: tuple[Click, ...]) -> Array:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from transformers import Sam2Config, Sam2Model
 
 from cil.learner.device import Device
 from cil.learner.pretrained import load_pretrained
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.errors import needs_extra
 
 NAME = "sam2.1-hiera-tiny"
 SIDE = 512  # a fifth of the work of 1024, and the classes that it teaches are as good
@@ -22,9 +22,6 @@ Embedding = list[Tensor]
 class Sam:
     def __init__(self, device: Device, weights: Path | None = None) -> None:
         published = load_pretrained(NAME, weights)
-        with needs_extra("learn", "Outlining"):
-            from transformers import Sam2Config, Sam2Model
-
         # The library's defaults are this network, so the weights are the only file to fetch.
         config = Sam2Config()
         config.prompt_encoder_config.image_size = SIDE

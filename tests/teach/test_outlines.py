@@ -31,6 +31,7 @@ def test_further_clicks_add_and_take_away(pair):
     outliner, ball, cone = pair
     both = (Click(*centre(ball)), Click(*centre(cone)))
     assert iou(outliner.outline(Prompt(both)), ball | cone) > 0.8
+    assert iou(outliner.outline(Prompt(both[:1], box=bounding_box(cone))), ball | cone) > 0.8
     without_cone = Prompt((both[0], Click(*centre(cone), inside=False)), box=bounding_box(ball | cone))
     assert iou(outliner.outline(without_cone), ball) > 0.8
 
