@@ -59,6 +59,10 @@ def traced_learn(work, *flags, kill_at_rename=None):
         text=True,
     )
     assert result.returncode == (-9 if kill_at_rename else 0), result.stderr
+    return written_files(log)
+
+
+def written_files(log):
     written = set()
     for line in log.read_text().splitlines():
         if re.match(r"\d+ +rename", line):

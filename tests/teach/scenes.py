@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 
 from cil.tools.scenes import draw_scene
@@ -16,3 +18,12 @@ def centre(mask):
 
 def iou(found, truth):
     return (found & truth).sum() / (found | truth).sum()
+
+
+def wait_for(condition):
+    """Patient, because a step on a busy machine takes its time."""
+    deadline = time.monotonic() + 300
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.2)
+    return result

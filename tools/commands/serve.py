@@ -3,7 +3,7 @@
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from cil.runtime.predictor import LoadedStep
 
 app = typer.Typer()
+
+
+def _teaching(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Teaching")
 
 
 @app.command()
@@ -38,6 +42,11 @@ def serve(
             help="How often a still scene goes through the engine. With 0, every frame does.",
         ),
     ] = LOOK_EVERY_SECONDS,
+    teach: Annotated[bool, _teaching("Teach classes by pointing at them on the live page.", "--teach")] = False,
+    preset: Annotated[str | None, _teaching("For a first step: fast, balanced (the default) or accurate.")] = None,
+    size: Annotated[str | None, _teaching("For a first step: the size that frames are stretched to, N or WxH.")] = None,
+    device: Annotated[str, _teaching("Where to learn: auto, cpu, cuda or cuda:N.")] = "auto",
+    weights: Annotated[Path | None, _teaching("A local folder of pretrained weights (or CIL_WEIGHTS).")] = None,
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option("--host", help="Any address but localhost needs a token.")] = "127.0.0.1",
     token: Annotated[str | None, typer.Option("--token", envvar="CIL_TOKEN", help="What clients must present.")] = None,
@@ -52,6 +61,8 @@ def serve(
     from cil.runtime.region import Region
     from cil.runtime.server import run
     from cil.runtime.server.findings import describe_step
+    from cil.tools.teach.extension import teaching_extension
+    from cil.tools.teach.messages import Setup
 
     def announce(url: str, step: "LoadedStep | None") -> None:
         if as_json:
@@ -76,4 +87,6 @@ def serve(
         engine=engine,
         region=region,
         on_ready=announce,
+        extension=teaching_extension(Setup(model, device, weights, preset, size, tile), enabled=teach),
+        needs_model=not teach,
     )

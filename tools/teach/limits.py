@@ -1,0 +1,15 @@
+"""The limits of teaching, which docs/teach.md states."""
+
+MAX_FRAMES = 32
+MAX_FRAME_BYTES = 256 * 2**20  # of all their pixels
+MAX_SIDE = 1920  # a larger frame is scaled down, unless the model sees it in tiles
+MAX_MARKS = 200  # in one frame
+MAX_CLICKS = 32  # for one outline
+MAX_DOCUMENT_BYTES = 2**20  # of a request's JSON, and so of one frame's marks
+MAX_CALLS = 8  # photos and outlines in hand
+FRAME_SECONDS = 15 * 60  # after the teacher's last action, the frames are dropped
+ABSENCE_SECONDS = 30  # after the teacher's last request, another may take over
+
+RECENT_SECONDS = 6.0
+MAX_RECENT_FRAMES = 30  # for each camera
+MAX_RECENT_BYTES = 96 * 2**20  # for all cameras together

@@ -1,0 +1,50 @@
+"""The worker's outlines."""
+
+from contextlib import suppress
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cil.learner.outlines.boxes import sam_loader
+from cil.learner.outlines.outliner import Click, Outliner, Prompt
+from cil.runtime.arrays import Pixels
+from cil.tools.teach.marks import Pointing, mask_runs
+from cil.tools.teach.messages import Setup
+
+if TYPE_CHECKING:
+    from cil.learner.outlines.sam import Sam
+
+FRAMES_KEPT = 8  # whose embeddings stay, at 4 MB for each view
+
+
+class Outlining:
+    def __init__(self, setup: Setup) -> None:
+        self._load = sam_loader(setup.device, setup.weights)
+        self._outliners: dict[str, Outliner] = {}
+        # Now, since two threads that import torch's parts at once can see them half made. `_load` tells of a failure.
+        with suppress(ImportError):
+            import_module("cil.learner.outlines.sam")
+
+    @cached_property
+    def _sam(self) -> "Sam":
+        return self._load()
+
+    def load_outlines(self) -> None:
+        _ = self._sam
+
+    def embed(self, frame_id: str, pixels: Pixels) -> None:
+        self._outliner(frame_id, pixels).prepare()
+
+    def outline(self, frame_id: str, pixels: Pixels, pointing: Pointing) -> list[int]:
+        prompt = Prompt(tuple(Click(*click) for click in pointing.clicks), pointing.box)
+        return mask_runs(self._outliner(frame_id, pixels).outline(prompt))
+
+    def drop_frames(self, frame_ids: list[str]) -> None:
+        for frame_id in frame_ids:
+            self._outliners.pop(frame_id, None)
+
+    def _outliner(self, frame_id: str, pixels: Pixels) -> Outliner:
+        self._outliners[frame_id] = self._outliners.pop(frame_id, None) or Outliner(self._sam, pixels)
+        if len(self._outliners) > FRAMES_KEPT:
+            del self._outliners[next(iter(self._outliners))]
+        return self._outliners[frame_id]
