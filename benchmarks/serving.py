@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # No proxy from the environment: the server is on this machine.
-_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Server:
     pid: int
 
     def open(self, path: str, body: bytes | None = None) -> Any:
-        return _opener.open(self.url + path, body, timeout=60)
+        return opener.open(self.url + path, body, timeout=60)
 
     def metrics(self) -> dict[str, float]:
         with self.open("/metrics") as reply:

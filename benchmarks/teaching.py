@@ -1,0 +1,163 @@
+"""The speed and the memory of `cil serve --teach`, through the routes that its page uses.
+
+The video is car-detection.mp4 of intel-iot-devkit/sample-videos. The camera shows one of its frames.
+Times are given as wall-clock seconds, and as CPU seconds, which other programs on the machine distort less.
+"""
+
+import argparse
+import io
+import json
+import resource
+import shutil
+import statistics
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from PIL import Image
+from serving import Server, opener, serving
+from timing import time_cil
+
+from cil.runtime.arrays import Pixels
+from cil.runtime.folder import ModelFolder
+from cil.runtime.video import VideoFile
+from cil.tools.teach.marks import RunMask
+
+CLICKS = {72: [(330, 300)], 80: [(335, 200)], 208: [(170, 260), (400, 240)]}  # on each car of these frames
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:.2f} s, {self.cpu:.2f} CPU s"
+
+
+class Teacher:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.wait(lambda: self.ask("GET", "/teach")["outlines"] == "ready")
+        self.processes = [process := psutil.Process(server.pid), *process.children()]
+        self.clicks: list[Cost] = []
+
+    def ask(self, method: str, path: str, body: object = None) -> Any:
+        """Any failed request raises, and so ends the benchmark."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        with opener.open(urllib.request.Request(self.server.url + path, data, method=method), timeout=600) as reply:
+            return json.load(reply)
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            time.sleep(0.1)
+
+    def cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    @contextmanager
+    def timed(self, costs: list[Cost]) -> Iterator[None]:
+        wall, cpu = time.perf_counter(), self.cpu()
+        yield
+        costs.append(Cost(time.perf_counter() - wall, self.cpu() - cpu))
+
+    def mark(self, image: Pixels, points: list[tuple[int, int]], name: str) -> Any:
+        """Gives the marked pixels."""
+        frame = f"/teach/frames/{self.ask('POST', '/teach/frames', encoded(image))['id']}"
+        self.wait(lambda: self.ask("GET", "/teach")["frames"][-1]["prepared"])
+        marks = []
+        for x, y in points:
+            with self.timed(self.clicks):
+                marks.append({"class": name, **self.ask("POST", f"{frame}/outline", {"clicks": [[x, y, True]]})})
+        self.ask("PUT", f"{frame}/marks", {"marks": marks, "complete": [name]})
+        self.wait(lambda: not self.ask("GET", "/teach")["preparing"])
+        return np.any([np.asarray(RunMask(mark["runs"], image.shape[:2])) for mark in marks], axis=0)
+
+    def teach(self) -> None:
+        """Until the camera's picture comes from the new step."""
+        self.ask("POST", "/teach/step", {})
+        self.wait(lambda: self.ask("GET", "/teach")["job"]["state"] != "running")
+        job = self.ask("GET", "/teach")["job"]
+        if job["state"] != "done" or not job["report"]["changed"]:
+            raise SystemExit(f"The step failed: {job}")
+        next(event for event in self.server.events() if event["model_hash"] == job["report"]["model_hash"])
+
+
+def encoded(image: Any) -> bytes:
+    Image.fromarray(image).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def time_command(folder: Path, model: Path) -> Cost:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    wall = time_cil("learn", "--new-classes", folder, "--model", model).seconds
+    return Cost(wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def measure_speed(teacher: Teacher, frames: dict[int, Pixels], work: Path) -> None:
+    """A first step, and then a further class from the same frames mirrored."""
+    for step, (name, flip) in enumerate([("car", False), ("mirrored car", True)], 1):
+        folder, twin = work / name, work / f"twin{step}"
+        for part in ("images", "masks"):
+            (folder / part).mkdir(parents=True)
+        (folder / "classes.txt").write_text(f"background\n{name}\n")
+        for number, image in frames.items():
+            points = [(image.shape[1] - x if flip else x, y) for x, y in CLICKS[number]]
+            image = np.ascontiguousarray(image[:, ::-1] if flip else image)
+            (folder / f"masks/{number}.png").write_bytes(encoded(teacher.mark(image, points, name).astype(np.uint8)))
+            (folder / f"images/{number}.png").write_bytes(encoded(image))
+        if step > 1:
+            shutil.copytree(work / "model", twin)
+        taught: list[Cost] = []
+        with teacher.timed(taught):
+            teacher.teach()
+        print(f"Step {step}. Teach to the live picture: {taught[0]}. cil learn: {time_command(folder, twin)}")
+    served: list[Cost] = []
+    for body in map(encoded, frames.values()):
+        with teacher.timed(served):
+            teacher.ask("POST", "/predict", body)
+    print(f"A click: {median(teacher.clicks)}. A served frame: {median(served)}")
+
+
+def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, rounds: int) -> None:
+    """Each round teaches the same class from one frame, in a light of its own."""
+    for number in range(1, rounds + 1):
+        chosen = list(frames)[number % len(frames)]
+        teacher.mark((frames[chosen] * (1 - number / 200)).astype(np.uint8), CLICKS[chosen], "car")
+        teacher.teach()
+        if number % 5 == 0:
+            time.sleep(2.5)  # freed memory goes back to the system every 2 s
+            server, worker = (process.memory_info().rss / 2**20 for process in teacher.processes)
+            model = ModelFolder(work / "model").load()
+            sizes = f"head {len(model.read('head')):,} bytes, store {len(model.data):,} bytes"
+            print(f"Round {number}: server {server:.0f} MiB, worker {worker:.0f} MiB, {sizes}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("video", type=Path)
+    parser.add_argument("--rounds", type=int, help="teach so many rounds and watch the memory, in place of timing")
+    parser.add_argument("--size", help="as for cil learn; only with --rounds")
+    arguments = parser.parse_args()
+    frames = {frame.number: frame.pixels for frame in VideoFile(arguments.video).frames() if frame.number in CLICKS}
+    with tempfile.TemporaryDirectory() as folder:
+        work, size = Path(folder), ["--size", arguments.size] if arguments.rounds and arguments.size else []
+        (camera := work / "camera.png").write_bytes(encoded(frames[max(frames)]))
+        with serving("--teach", "--source", camera, "--look-every", 3600, "--model", work / "model", *size) as server:
+            if arguments.rounds:
+                measure_rounds(Teacher(server), frames, work, arguments.rounds)
+            else:
+                measure_speed(Teacher(server), frames, work)
+
+
+if __name__ == "__main__":
+    main()
