@@ -6,7 +6,7 @@
 plaza: DIR holds plaza.mp4 and tracks.csv (frame, id, x, y, width, height, scored). It is taught from the boxes of every
 tenth frame below 200, and scored from frame 220. --bytetrack needs the package `trackers`.
 cells: DIR holds train/ and test/, with Pascal VOC XML. --steps learns one class a step, in that order.
---tune touches no scored frame: it scores the plaza's frames 140 to 199, or holds out the last training images of cells.
+--tune touches no scored frame: it scores the plaza's frames below 200, or holds out the last training images of cells.
 --images N learns from the first N training images alone.
 WORK keeps the models, the features and the outlines, so a second run is quick. Delete a model to learn it again.
 """
@@ -14,7 +14,7 @@ WORK keeps the models, the features and the outlines, so a second run is quick. 
 import argparse
 import csv
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -56,7 +56,7 @@ def read_plaza(folder: Path, tune: bool) -> tuple[list[Labelled], list[Labelled]
         )
     video = islice(VideoFile(folder / "plaza.mp4"), 200 if tune else None)
     frames = [Labelled(pixels, boxes[number]) for number, pixels in enumerate(video)]
-    return frames[:200:10], frames[140:200] if tune else frames[220:]
+    return frames[:200:10], frames[:200] if tune else frames[220:]
 
 
 def read_cells(folder: Path, tune: bool) -> tuple[list[Labelled], list[Labelled]]:
@@ -166,22 +166,23 @@ def byte_track(predictions: Sequence[Prediction], stride: int, threshold: float 
 
 
 def report_stillness(test: Sequence[Labelled], scale: float) -> None:
-    """The whole plaza is never still, so each square of it is taken as a camera's region."""
+    """The whole plaza is never still, so each square of it is taken as a camera's region.
+
+    An entry is missed if the engine does not look while the middle of that person is in the square.
+    """
     height, width = test[0].pixels.shape[:2]
-    frames = skipped = entries = missed = 0
-    for top, left in np.ndindex(height // QUIET_SIDE, width // QUIET_SIDE):
-        square, looked_at, inside = np.s_[top * QUIET_SIDE :, left * QUIET_SIDE :], None, set()
+    stills, looks_by_visit = [], Counter[tuple[int, int, int | None]]()
+    for row, column in np.ndindex(height // QUIET_SIDE, width // QUIET_SIDE):
+        looked_at = None
         for pixels, boxes in test:
-            blocks = block_means(pixels[square][:QUIET_SIDE, :QUIET_SIDE], scale)
-            still = looked_at is not None and not has_changed(looked_at, blocks)
-            looked_at, before = looked_at if still else blocks, inside
-            feet = {box.track: ((box.corners[0] + box.corners[2]) / 2, box.corners[3]) for box in boxes}
-            inside = {track for track, (x, y) in feet.items() if (y // QUIET_SIDE, x // QUIET_SIDE) == (top, left)}
-            frames, skipped = frames + 1, skipped + still
-            entries, missed = entries + len(inside - before), missed + still * len(inside - before)
-    print(
-        f"In squares of {QUIET_SIDE} pixels, {skipped / frames:.0%} of frames are still: {missed} of {entries} entries"
-    )
+            blocks = block_means(pixels[row * QUIET_SIDE :, column * QUIET_SIDE :][:QUIET_SIDE, :QUIET_SIDE], scale)
+            stills.append(still := looked_at is not None and not has_changed(looked_at, blocks))
+            looked_at = looked_at if still else blocks
+            for box in boxes:
+                if (np.add(box.corners[:2], box.corners[2:]) / 2 // QUIET_SIDE).tolist() == [column, row]:
+                    looks_by_visit[row, column, box.track] += not still
+    missed = list(looks_by_visit.values()).count(0)
+    print(f"In squares, {np.mean(stills):.0%} of frames are still, and {missed} of {len(looks_by_visit)} entries missed")
 
 
 def main() -> None:
