@@ -10,10 +10,10 @@ import numpy as np
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.objects.found import FoundObject
 
-MIN_VOTE = 0.2  # a cell with a lower score has no say
+MIN_VOTE = 0.1  # a cell with a lower score has no say
 MIN_SCORE = 0.45  # of an object's best cell
 SUPPRESSION_IOU = 0.35  # a box that overlaps a better one by more is the same object
-AVERAGING_IOU = 0.5  # the votes that overlap the best by more are averaged into its box
+AVERAGING_IOU = 0.4  # the votes that overlap the best by more are averaged into its box
 MIN_SUPPORT = 1.0  # the sum of those votes' scores
 
 
