@@ -178,3 +178,18 @@ def test_a_released_model_gets_the_score_with_its_next_step(tmp_path):
     assert Predictor(model).predict(stripes).score > 0.9
     Learner(model).learn(write_classification(tmp_path / "step", ["cone"], 6, size_wh=(70, 56)))
     assert Predictor(model).predict(stripes).score < 0.5
+
+
+def test_a_step_reports_its_fit_and_a_sensitivity_outlasts_it(classifier, photos):
+    learner, step = Learner(classifier), photos("cone")
+    twin = shutil.copytree(classifier, classifier.with_name("twin"))
+    noise = np.random.default_rng(0).integers(0, 256, (56, 56, 3), np.uint8)
+    assert Learner(twin).learn(step).fit == {"cone": 100}
+    plain = Predictor(twin).predict(noise)
+    for name in ("ball", "crate"):
+        learner.set_sensitivity(name, 2)
+    learner.learn(step)
+    learner.set_sensitivity("cone", 2)
+    raised = Predictor(classifier).predict(noise)
+    assert raised.labels == plain.labels
+    assert raised.score / plain.score == pytest.approx(4, rel=0.1)  # a small score is nearly its odds
