@@ -12,6 +12,8 @@ def import_opencv() -> Any:
     # FFmpeg and OpenCV would print a stream's URL, password included.
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     os.environ["OPENCV_LOG_LEVEL"] = "SILENT"
+    # Otherwise OpenCV opens one stream at a time, and each silent camera makes all the others wait for its timeout.
+    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "true")
     with needs_extra("camera", "Reading a camera"):
         import cv2
     return cv2

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import socket
 from itertools import islice
 
 import numpy as np
@@ -83,6 +84,18 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
             assert server.http.put("/zones?camera=yard", json=wrong).status_code == 400
         assert server.http.get("/zones?camera=yard").json()["zones"] == [mat | {"anchor": "bottom"}]
     assert site.read_text() == saved and read_camera_view(site, "yard").layout.zones[0].name == "mat"
+
+
+def test_a_stream_is_opened_while_a_silent_one_is_still_awaited(site):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        source = {"source": f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"}
+        site.write_text(json.dumps({"cameras": {"front": source, "back": source}}))
+        with serving(site.with_name("model"), "--cameras", site), silent.accept()[0] as first, silent.accept()[0]:
+            assert first.recv(4096).startswith(b"OPTIONS")
+            first.setblocking(False)
+            with pytest.raises(BlockingIOError):  # it has not hung up
+                first.recv(4096)
 
 
 def with_mqtt(site, port, **settings):
