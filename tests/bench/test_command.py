@@ -172,6 +172,7 @@ def test_star_m_trains_on_stored_images_and_writes_nothing(tmp_path, monkeypatch
         (["--method", "praka,star"], "segmentation only"),
         (["--method", "praka", "--disjoint"], "--disjoint is for segmentation"),
         (["--seeds", "0"], "--seeds 0 is out of range"),
+        (["--tile", "64"], "--tile is for segmentation"),
         (["--shots", "0"], "--shots 0 is out of range"),
         (["--class-order", "ball,dog"], "names 'dog'"),
         (["--out", "objects/results"], "takes no outputs"),

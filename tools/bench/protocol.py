@@ -153,10 +153,9 @@ def cut(splits: Splits, labels: Sequence[int], images: Sequence[int]) -> Dataset
         counts = np.sum(list(prefetch(pixels, samples)), axis=0)
     else:
         counts = np.bincount([sample.labels[0] for sample in samples], minlength=size)
-    return Dataset(
-        where=train.where,
-        format=train.format,
-        task=train.task,
+    return replace(
+        train,
+        validation=None,
         names=(train.names[0], *(train.names[label] for label in labels)),
         samples=samples,
         pixel_counts=tuple(counts.tolist()),

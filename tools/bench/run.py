@@ -11,6 +11,7 @@ import numpy as np
 from rich.progress import Progress
 
 from cil.learner.dataset import Dataset
+from cil.learner.flags import FixedFlags
 from cil.learner.method import Step, load_method
 from cil.learner.resident import Resident
 from cil.runtime.folder import sha256
@@ -179,5 +180,7 @@ class Runner:
 
 
 def _configure(flags: StepFlags, data: Dataset) -> Settings:
-    settings = load_method(flags.method).configure(replace(flags.request, options=flags.options), data)
+    request = flags.request
+    fixed = FixedFlags(flags.method, request.backbone, request.size_wh, request.preset, None, request.tile_wh)
+    settings = fixed.settings(data, flags.options, load_method(flags.method).configure)
     return msgspec.structs.replace(settings, budget=flags.budget)

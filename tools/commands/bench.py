@@ -42,6 +42,7 @@ def bench(
     ] = None,
     backbone: Annotated[str | None, _as_learn()] = None,
     size: Annotated[str | None, _as_learn(metavar="N|WxH")] = None,
+    tile: Annotated[str | None, _as_learn(metavar="N|WxH")] = None,
     preset: Annotated[str | None, _as_learn()] = None,
     budget: Annotated[int | None, _as_learn(metavar="BYTES")] = None,
     epochs: Annotated[int | None, _as_learn()] = None,
@@ -54,7 +55,7 @@ def bench(
     import msgspec
 
     from cil.export.destination import refuse_file, refuse_inside, write_folder
-    from cil.learner.flags import check_range, parse_size
+    from cil.learner.flags import FixedFlags, check_range
     from cil.learner.method import Request
     from cil.runtime.progress import progress_bars
     from cil.tools.bench.contenders import StepFlags, line_up, parse_methods
@@ -69,7 +70,8 @@ def bench(
         check_range(flag, value, 1)
     check_range("--seeds", seeds, 1, MOST_REPEATS)
     check_range("--orders", orders, 1, MOST_REPEATS)
-    request = Request(backbone, None if size is None else parse_size(size), preset)
+    fixed = FixedFlags.parse(size=size, tile=tile)
+    request = Request(backbone, fixed.size, preset, tile_wh=fixed.tile)
     flags = StepFlags("", request, epochs, parse_options(options or []), budget)
     with needs_extra("learn", "A benchmark"):
         from cil.learner.device import choose_device
