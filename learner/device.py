@@ -18,11 +18,12 @@ _PRECISION_NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16
 @dataclass(frozen=True)
 class Device:
     where: torch.device
-    dtype: torch.dtype  # the narrowest float that this hardware computes natively
+    dtype: torch.dtype  # the lowest precision that this hardware computes natively
 
     def autocast(self) -> torch.autocast:
-        narrow = self.dtype != torch.float32
-        return torch.autocast(self.where.type, dtype=self.dtype if narrow else torch.bfloat16, enabled=narrow)
+        low_precision = self.dtype != torch.float32
+        dtype = self.dtype if low_precision else torch.bfloat16  # autocast warns of fp32 even when it is off
+        return torch.autocast(self.where.type, dtype=dtype, enabled=low_precision)
 
     @contextmanager
     def explaining_full_memory(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ FILE_NAME = "model.safetensors"
 
 
 @dataclass(frozen=True)
-class Source:
+class PublishedWeights:
     repository: str
     revision: str
     checksum: str | None  # None: not pinned, so the caller checks names and shapes
@@ -25,30 +25,32 @@ class Source:
         return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{FILE_NAME}"
 
 
+Source = PublishedWeights  # its name in release 0.1
+
 SOURCES = {
-    "dinov2-small": Source(
+    "dinov2-small": PublishedWeights(
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         "fad4fda36d74af48c294da826bdc5f0b2d6edd729eabcc85817919720fdd40a6",
     ),
-    "dinov2-base": Source(
+    "dinov2-base": PublishedWeights(
         "facebook/dinov2-base",
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
     ),
-    "resnet18": Source(
+    "resnet18": PublishedWeights(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     ),
-    "resnet50": Source(
+    "resnet50": PublishedWeights(
         "timm/resnet50.a1_in1k",
         "767268603ca0cb0bfe326fa87277f19c419566ef",
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     ),
-    "resnet101": Source("timm/resnet101.tv_in1k", "main", None),
-    "sam2.1-hiera-tiny": Source(
+    "resnet101": PublishedWeights("timm/resnet101.tv_in1k", "main", None),
+    "sam2.1-hiera-tiny": PublishedWeights(
         "facebook/sam2.1-hiera-tiny",
         "de431c4043854a71d8101e17995dfe596bf101a5",
         "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",

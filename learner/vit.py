@@ -21,9 +21,9 @@ class Vit:
         self, weights: Mapping[str, Array], taps: Taps, device: Device, *, dense: bool, neighbour_share: float = 0
     ) -> None:
         self.taps, self.device, self.dense, self.neighbour_share = taps, device, dense, neighbour_share
-        # Matrix products run narrow. The residual stream and the norms stay in fp32.
+        # Matrix products run in low precision. The residual stream and the norms stay in fp32.
         self.weights = {
-            name: torch.tensor(value).to(device.where, torch.float32 if _stays_wide(name) else device.dtype)
+            name: torch.tensor(value).to(device.where, torch.float32 if _stays_fp32(name) else device.dtype)
             for name, value in weights.items()
         }
         self.mean, self.std = (255 * torch.tensor(v, device=device.where) for v in (IMAGENET_MEAN, IMAGENET_STD))
@@ -91,5 +91,5 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(query, key, value)
 
 
-def _stays_wide(name: str) -> bool:
+def _stays_fp32(name: str) -> bool:
     return "norm" in name or "gain" in name or name == "position"

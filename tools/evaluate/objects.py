@@ -10,7 +10,7 @@ from cil.learner.dataset import IGNORE, Dataset, LabelledObject
 from cil.learner.scoring import percent
 from cil.runtime.arrays import Array
 from cil.runtime.objects.found import FoundObject
-from cil.tools.evaluate.trial import Box, Trial
+from cil.tools.evaluate.answered import AnsweredImage, Box
 
 LEAST_IOU = 0.5
 
@@ -58,11 +58,11 @@ class ObjectScorer:
         )
         self._found, self._missed, self._false = Counter[int](), Counter[int](), Counter[int]()
 
-    def add(self, trial: Trial) -> Matching:
+    def add(self, example: AnsweredImage) -> Matching:
         matching = Matching()
         for label in self._labels:
-            answers = [found for found in trial.prediction.objects if self._label_of_value[found.value] == label]
-            _match(trial, label, answers, matching)
+            answers = [found for found in example.prediction.objects if self._label_of_value[found.value] == label]
+            _match(example, label, answers, matching)
         self._found.update(item.label for item in matching.found)
         self._missed.update(item.label for item in matching.missed)
         self._false.update(item.label for item in matching.false)
@@ -74,9 +74,9 @@ class ObjectScorer:
         return ObjectScores(Detection.of(*(count.total() for count in counts)), by_class) if by_class else None
 
 
-def _match(trial: Trial, label: int, answers: list[FoundObject], matching: Matching) -> None:
+def _match(example: AnsweredImage, label: int, answers: list[FoundObject], matching: Matching) -> None:
     """The surest answer chooses first, as in COCO's scoring."""
-    labelled = [item for item in trial.objects if item.label == label]
+    labelled = [item for item in example.objects if item.label == label]
     boxes = np.array([item.box_xyxy for item in labelled], np.float64).reshape(-1, 4)
     is_free = np.ones(len(labelled), bool)
     for answer in sorted(answers, key=lambda answer: -answer.score):
@@ -86,7 +86,7 @@ def _match(trial: Trial, label: int, answers: list[FoundObject], matching: Match
         if overlaps.max(initial=0) >= LEAST_IOU:
             is_free[overlaps.argmax()] = False
             matching.found.append(claim)
-        elif not _cannot_be_judged(trial, label, answer, boxes):
+        elif not _cannot_be_judged(example, label, answer, boxes):
             matching.false.append(claim)
     matching.missed.extend(item for item, free in zip(labelled, is_free, strict=True) if free)
 
@@ -98,10 +98,10 @@ def _iou(boxes: Array, box: Box) -> Array:
     return np.asarray(shared / (areas - shared))
 
 
-def _cannot_be_judged(trial: Trial, label: int, answer: FoundObject, boxes: Array) -> bool:
+def _cannot_be_judged(example: AnsweredImage, label: int, answer: FoundObject, boxes: Array) -> bool:
     """Whether it lies mostly on ignored pixels, or on pixels of its class that are in no object, such as a crowd's."""
     x, y, width, height = answer.box
-    truth = trial.truth[y : y + height, x : x + width]
+    truth = example.truth[y : y + height, x : x + width]
     unjudged = (truth == IGNORE) | (truth == label)
     for left, top, right, bottom in (boxes - (x, y, x, y)).clip(0).round().astype(int):
         unjudged[top:bottom, left:right] = False

@@ -12,15 +12,15 @@ from cil.learner.dataset import IGNORE, LabelledObject
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.overlay import encode_jpeg, palette
-from cil.tools.evaluate.trial import Trial
+from cil.tools.evaluate.answered import AnsweredImage
 
 LONG_SIDE = 560
 Colour = tuple[int, int, int]
 _IGNORED_COLOUR = (150, 150, 150)
-_TINT, _FAULT_TINT = 0.35, 0.85
+_TINT, _MISTAKE_TINT = 0.35, 0.85
 
 
-class Fault(Enum):
+class Mistake(Enum):
     """Its words and its colour. People who confuse red and green can tell these apart."""
 
     MISSED = "missed", (60, 170, 255)
@@ -35,16 +35,16 @@ class Panel:
     key: tuple[tuple[str, Colour], ...] = ()  # what its colours mean
 
 
-class Canvas:
+class Painter:
     """The region of interest of one image, at the page's size."""
 
-    def __init__(self, trial: Trial, names: Sequence[str]) -> None:
-        left, top, right, bottom = trial.roi_xyxy
-        self._trial, self._names, self._colours = trial, names, palette(len(names))
+    def __init__(self, example: AnsweredImage, names: Sequence[str]) -> None:
+        left, top, right, bottom = example.roi_xyxy
+        self._example, self._names, self._colours = example, names, palette(len(names))
         self._window = np.s_[top:bottom, left:right]
         self._scale = LONG_SIDE / max(right - left, bottom - top)
         self._size_wh = max(1, round((right - left) * self._scale)), max(1, round((bottom - top) * self._scale))
-        self._photo = resize_image(np.ascontiguousarray(trial.image[self._window]), self._size_wh)
+        self._photo = resize_image(np.ascontiguousarray(example.image[self._window]), self._size_wh)
 
     def photo(self) -> Panel:
         return _panel("", self._photo, ())
@@ -60,17 +60,17 @@ class Canvas:
         return _panel(title, picture, key)
 
     def wrong_pixels(self, found: Array) -> Panel:
-        truth = self._trial.truth
+        truth = self._example.truth
         wrong = (truth != found) & (truth != IGNORE)
         places = {
-            Fault.FALSE: wrong & (truth == 0),
-            Fault.MISSED: wrong & (found == 0),
-            Fault.CONFUSED: wrong & (truth != 0) & (found != 0),
+            Mistake.FALSE: wrong & (truth == 0),
+            Mistake.MISSED: wrong & (found == 0),
+            Mistake.CONFUSED: wrong & (truth != 0) & (found != 0),
         }
         picture = self._faded()
-        for fault, inside in places.items():
-            _tint(picture, self._shrink(inside), fault.value[1], _FAULT_TINT)
-        return _panel("Errors", picture, [fault.value for fault in Fault if places[fault].any()])
+        for mistake, inside in places.items():
+            _tint(picture, self._shrink(inside), mistake.value[1], _MISTAKE_TINT)
+        return _panel("Errors", picture, [mistake.value for mistake in Mistake if places[mistake].any()])
 
     def boxes(self, title: str, objects: Sequence[LabelledObject]) -> Panel:
         key = {label: self._key_of(label) for label in sorted({found.label for found in objects})}
@@ -78,9 +78,9 @@ class Canvas:
             title, self._framed(self._photo, ((found, key[found.label][1]) for found in objects)), key.values()
         )
 
-    def wrong_boxes(self, faults: Mapping[Fault, Sequence[LabelledObject]]) -> Panel:
-        coloured = ((found, fault.value[1]) for fault, objects in faults.items() for found in objects)
-        key = [fault.value for fault, objects in faults.items() if objects]
+    def wrong_boxes(self, mistakes: Mapping[Mistake, Sequence[LabelledObject]]) -> Panel:
+        coloured = ((found, mistake.value[1]) for mistake, objects in mistakes.items() for found in objects)
+        key = [mistake.value for mistake, objects in mistakes.items() if objects]
         return _panel("Errors", self._framed(self._faded(), coloured), key)
 
     def _key_of(self, label: int) -> tuple[str, Colour]:
@@ -104,7 +104,7 @@ class Canvas:
         image = Image.fromarray(picture)
         draw = ImageDraw.Draw(image)
         for found, colour in objects:
-            corners = (np.array(found.box_xyxy) - self._trial.roi_xyxy[:2] * 2) * self._scale
+            corners = (np.array(found.box_xyxy) - self._example.roi_xyxy[:2] * 2) * self._scale
             draw.rectangle(corners.tolist(), outline=colour, width=3)
         return np.asarray(image)
 

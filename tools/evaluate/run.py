@@ -17,9 +17,9 @@ from cil.runtime.predictor import Predictor
 from cil.runtime.prefetch import prefetch
 from cil.runtime.progress import progress_bars
 from cil.runtime.region import Region, RoiLike, TileLike
+from cil.tools.evaluate.answered import AnsweredImage, answer_image
 from cil.tools.evaluate.calibration import Calibration, calibration_of
 from cil.tools.evaluate.objects import ObjectScorer, ObjectScores
-from cil.tools.evaluate.trial import Trial, run_trial
 from cil.tools.evaluate.worst import WorstImage, WorstImages
 
 
@@ -65,26 +65,26 @@ def evaluate_model(
         check_task(data, snapshot)
         predictor = Predictor(model, engine=engine, roi=roi, tile=tile)
         loaded = prefetch(lambda sample: (sample, *sample.load()), data.samples, ahead=4)
-        trials = (run_trial(predictor, region, *item) for item in loaded)
-        tracked = progress.track(trials, len(data.samples), description="Scoring")
+        examples = (answer_image(predictor, region, *item) for item in loaded)
+        tracked = progress.track(examples, len(data.samples), description="Scoring")
         return _evaluate(data, snapshot.manifest, predictor, tracked, worst)
 
 
 def _evaluate(
-    data: Dataset, manifest: Manifest, predictor: Predictor, trials: Iterable[Trial], worst: int
+    data: Dataset, manifest: Manifest, predictor: Predictor, examples: Iterable[AnsweredImage], worst: int
 ) -> Evaluation:
     scorer = Scorer(data, predictor.names)
     uncountable = [int(scorer.label_of_value[record.value]) for record in manifest.classes if not record.countable]
     object_scorer = ObjectScorer(data, scorer.label_of_value, uncountable)
     worst_images = WorstImages(data, scorer, worst)
     confidences, rights = [], []
-    for trial in trials:
-        pairs = scorer.add(trial.truth, trial.prediction.labels)
-        matching = object_scorer.add(trial)
-        worst_images.consider(trial, pairs, matching)
-        if trial.prediction.score is not None and trial.prediction.labels:  # a rejection claims no confidence
-            confidences.append(trial.prediction.score)
-            rights.append(scorer.label_of_value[trial.prediction.labels] == trial.truth.item())
+    for example in examples:
+        pairs = scorer.add(example.truth, example.prediction.labels)
+        matching = object_scorer.add(example)
+        worst_images.consider(example, pairs, matching)
+        if example.prediction.score is not None and example.prediction.labels:  # a rejection claims no confidence
+            confidences.append(example.prediction.score)
+            rights.append(scorer.label_of_value[example.prediction.labels] == example.truth.item())
     scores = scorer.scores()
     return Evaluation(
         scores=scores,

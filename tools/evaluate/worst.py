@@ -11,9 +11,9 @@ from cil.learner.dataset import Dataset, LabelledObject
 from cil.learner.readers.layout import shared_depth
 from cil.learner.scoring import Scorer
 from cil.runtime.arrays import Array
+from cil.tools.evaluate.answered import AnsweredImage
 from cil.tools.evaluate.objects import Matching
-from cil.tools.evaluate.pictures import Canvas, Fault, Panel
-from cil.tools.evaluate.trial import Trial
+from cil.tools.evaluate.pictures import Mistake, Painter, Panel
 
 Pairs = tuple[Array, Array, Array]  # true labels, answers, and how often they meet
 _MOST_FINDINGS = 3
@@ -41,49 +41,51 @@ class WorstImages:
     def ranked(self) -> tuple[WorstImage, ...]:
         return tuple(self._kept)
 
-    def consider(self, trial: Trial, pairs: Pairs, matching: Matching) -> None:
+    def consider(self, example: AnsweredImage, pairs: Pairs, matching: Matching) -> None:
         if not self._count:
             return
-        cost = self._cost(trial, pairs, matching)
+        cost = self._cost(example, pairs, matching)
         if cost > (self._kept[-1].cost if len(self._kept) == self._count else 0):
-            findings, panels = self._show(trial, pairs, matching)
-            name = "/".join(Path(trial.name).parts[self._shared_folders :])
+            findings, panels = self._show(example, pairs, matching)
+            name = "/".join(Path(example.name).parts[self._shared_folders :])
             self._kept.append(WorstImage(name, cost, tuple(findings), panels))
             self._kept = sorted(self._kept, key=lambda image: -image.cost)[: self._count]
 
-    def _cost(self, trial: Trial, pairs: Pairs, matching: Matching) -> float:
+    def _cost(self, example: AnsweredImage, pairs: Pairs, matching: Matching) -> float:
         truths, answers, counts = pairs
         wrong = counts * (truths != answers)
         if self._data.task == "classification":
-            return float(wrong.sum() * (1 + (trial.prediction.score or 0)))  # the surest mistakes first
+            return float(wrong.sum() * (1 + (example.prediction.score or 0)))  # the surest mistakes first
         if self._data.boxes_only:
             return len(matching.missed) + len(matching.false)
         # Against each class's own size, as in the mean IoU, or a small class would never show.
         weights = np.divide(1, self._pixels, out=np.zeros_like(self._pixels), where=self._pixels > 0)
         return float(wrong @ (weights[truths] + weights[answers]))
 
-    def _show(self, trial: Trial, pairs: Pairs, matching: Matching) -> tuple[list[str], tuple[Panel, ...]]:
-        canvas = Canvas(trial, self._names)
+    def _show(self, example: AnsweredImage, pairs: Pairs, matching: Matching) -> tuple[list[str], tuple[Panel, ...]]:
+        painter = Painter(example, self._names)
         if self._data.task == "classification":
             truth, answer = (self._names[labels.item()] for labels in pairs[:2])
-            score = f" at {trial.prediction.score:.0%}" if trial.prediction.labels and trial.prediction.score else ""
-            return [f"Labelled {truth}", f"Answered {answer}{score}"], (canvas.photo(),)
+            score = (
+                f" at {example.prediction.score:.0%}" if example.prediction.labels and example.prediction.score else ""
+            )
+            return [f"Labelled {truth}", f"Answered {answer}{score}"], (painter.photo(),)
         if self._data.boxes_only:
             findings = [*self._count_objects(matching.missed, "missed"), *self._count_objects(matching.false, "false")]
-            faults = {Fault.MISSED: matching.missed, Fault.FALSE: matching.false}
+            mistakes = {Mistake.MISSED: matching.missed, Mistake.FALSE: matching.false}
             answered = [*matching.found, *matching.false]
             return findings, (
-                canvas.boxes("Labels", trial.objects),
-                canvas.boxes("Model", answered),
-                canvas.wrong_boxes(faults),
+                painter.boxes("Labels", example.objects),
+                painter.boxes("Model", answered),
+                painter.wrong_boxes(mistakes),
             )
-        found = self._scorer.label_of_value[trial.prediction.labels]
-        panels = (canvas.areas("Labels", trial.truth), canvas.areas("Model", found), canvas.wrong_pixels(found))
+        found = self._scorer.label_of_value[example.prediction.labels]
+        panels = (painter.areas("Labels", example.truth), painter.areas("Model", found), painter.wrong_pixels(found))
         return self._largest_confusions(pairs), panels
 
-    def _count_objects(self, objects: Sequence[LabelledObject], fault: str) -> list[str]:
+    def _count_objects(self, objects: Sequence[LabelledObject], mistake: str) -> list[str]:
         counts = Counter(self._names[found.label] for found in objects)
-        return [f"{name}: {count} {fault}" for name, count in counts.most_common(_MOST_FINDINGS)]
+        return [f"{name}: {count} {mistake}" for name, count in counts.most_common(_MOST_FINDINGS)]
 
     def _largest_confusions(self, pairs: Pairs) -> list[str]:
         truths, _, counts = pairs
@@ -91,8 +93,8 @@ class WorstImages:
         for truth, answer, count in sorted(zip(*pairs, strict=True), key=lambda pair: -pair[2]):
             if truth and answer != truth:
                 share = 100 * count / counts[truths == truth].sum()
-                fault = f"taken for {self._names[answer]}" if answer else "missed"
-                findings.append(f"{self._names[truth]}: {share:.1f}% {fault}")
+                mistake = f"taken for {self._names[answer]}" if answer else "missed"
+                findings.append(f"{self._names[truth]}: {share:.1f}% {mistake}")
             elif answer != truth:
                 findings.append(f"{self._names[answer]}: {count:,} false pixels")
         return findings[:_MOST_FINDINGS]

@@ -14,7 +14,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class AnsweredImage:
     name: str
     image: Pixels
     truth: Mask  # ignored outside the region of interest
@@ -23,7 +23,7 @@ class Trial:
     roi_xyxy: tuple[int, int, int, int]
 
 
-def run_trial(predictor: Predictor, region: Region, sample: Sample, image: Pixels, truth: Mask) -> Trial:
+def answer_image(predictor: Predictor, region: Region, sample: Sample, image: Pixels, truth: Mask) -> AnsweredImage:
     try:
         x, y, width, height = region.box(image)
         prediction = predictor.predict(image)
@@ -36,7 +36,7 @@ def run_trial(predictor: Predictor, region: Region, sample: Sample, image: Pixel
         truth[y : y + height, x : x + width] = inside
     cut = ((found, intersection(found.box_xyxy, roi)) for found in sample.objects)
     objects = tuple(replace(found, box_xyxy=box) for found, box in cut if 2 * area(box) >= area(found.box_xyxy))
-    return Trial(sample.name, image, truth, objects, prediction, roi)
+    return AnsweredImage(sample.name, image, truth, objects, prediction, roi)
 
 
 def intersection(one: Box, other: Box) -> Box:
