@@ -48,7 +48,7 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
         )
     if (fewest := int(theirs.tensors["rows/images"].min())) < a.min_images:
         problems.append(
-            f"{there} has a centre of {fewest} images, and {here} allows none below {a.min_images}. "
+            f"{there} has a prototype of {fewest} images, and {here} allows none below {a.min_images}. "
             f"Learn the other model with --min-images {a.min_images}."
         )
     learned_here, learned_there = ([step.digest for step in m.manifest.steps if step.digest] for m in (ours, theirs))
@@ -65,10 +65,7 @@ def plan_merge(ours: Manifest, theirs: Manifest, seed: int) -> MergePlan | None:
     if not (brought := _steps_beyond(theirs, ours)):
         return None
     matches, whole = _matches(ours, theirs), _images_by_value(theirs.steps)
-    fresh = _images_by_value(brought)
-    # A merge of theirs may have brought steps along that the receiver has too.
-    repeated = _images_by_value([step for step in ours.steps if set() < _digests([step]) <= _digests(brought)])
-    fresh -= Counter({source: repeated[value] for source, value in {0: 0, **matches}.items()})
+    fresh = _fresh_images(ours, brought, matches)
     unmatched = [record for record in theirs.classes if record.value not in matches]
     added = [record for record in unmatched if fresh[record.value]]
     ids = {record.id for record in ours.classes}
@@ -85,16 +82,39 @@ def plan_merge(ours: Manifest, theirs: Manifest, seed: int) -> MergePlan | None:
         image_bytes=sum(step.image_bytes for step in brought),
         seed=seed,
     )
-    shared = {(r.id, matches.get(r.value), whole[r.value] - fresh[r.value]) for r in theirs.classes}
-    beyond = _images_by_value(_steps_beyond(ours, theirs))
     return MergePlan(
         manifest=replace(manifest, classes=classes),
         record=record,
         value_of=value_of,
         news={value: fresh[source] / whole[source] for source, value in value_of.items() if fresh[source]},
-        own=frozenset(r.value for r in ours.classes if beyond[r.value] or (r.id, r.value, r.images) not in shared),
+        own=_classes_with_own_images(ours, theirs, matches, known_here=whole - fresh),
         notes=tuple(_why_left_out(r, ours) for r in unmatched if r not in added),
     )
+
+
+def _fresh_images(ours: Manifest, brought: Sequence[StepRecord], matches: dict[int, int]) -> Counter[int]:
+    """By the other model's mask value: how many of its images the receiver has not learned."""
+    # A merge of theirs may have brought steps along that the receiver has too.
+    brought_digests = _digests(brought)
+    with_images = [step for step in ours.steps if _digests([step])]
+    learned_by_both = [step for step in with_images if _digests([step]) <= brought_digests]
+    repeated = _images_by_value(learned_by_both)
+    repeated_by_source = Counter({source: repeated[value] for source, value in {0: 0, **matches}.items()})
+    return _images_by_value(brought) - repeated_by_source
+
+
+def _classes_with_own_images(
+    ours: Manifest, theirs: Manifest, matches: dict[int, int], known_here: Counter[int]
+) -> frozenset[int]:
+    """`known_here` counts, by the other model's mask value, those of its images that the receiver has learned too."""
+    images_only_here = _images_by_value(_steps_beyond(ours, theirs))
+    images_in_both = {(other.id, matches.get(other.value)): known_here[other.value] for other in theirs.classes}
+
+    def has_own_images(record: ClassRecord) -> bool:
+        all_are_in_both = images_in_both.get((record.id, record.value)) == record.images
+        return images_only_here[record.value] > 0 or not all_are_in_both
+
+    return frozenset(record.value for record in ours.classes if has_own_images(record))
 
 
 def _why_left_out(record: ClassRecord, ours: Manifest) -> str:
