@@ -11,8 +11,8 @@ from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 from tritonclient.grpc import model_config_pb2
 
 from cil.export.formats import export_model
+from cil.export.formats.trt import write_engines
 from cil.export.sample import sample_step
-from cil.export.trt import write_engines
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.trt import TrtBackend
 from cil.runtime.errors import CilError

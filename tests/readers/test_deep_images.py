@@ -14,7 +14,7 @@ from readers_support import HELD_OUT, SCENE, notes, put, refusal, write_plain
 from support import toy_step
 
 from cil import Predictor
-from cil.export.whole import describe
+from cil.export.formats.whole import describe
 from cil.learner.readers import read_dataset
 from cil.learner.readers.deep_images import wanted_range
 from cil.runtime import contrast

@@ -21,7 +21,7 @@ def forget(
 ) -> None:
     """Remove a class and erase the undo history. This cannot be undone."""
     from cil.learner.learner import Learner
-    from cil.tools.step_table import print_step
+    from cil.tools.learn.step_table import print_step
 
     print_step(Learner(model, device=device, progress=True).forget(name, seed=seed), as_json=as_json)
 
@@ -37,7 +37,7 @@ def merge(
 ) -> None:
     """Take in what another model has learned, without any images."""
     from cil.learner.learner import Learner
-    from cil.tools.step_table import print_step
+    from cil.tools.learn.step_table import print_step
 
     print_step(Learner(model, device=device, progress=True).merge(other, seed=seed, max_drop=max_drop), as_json=as_json)
 
@@ -56,7 +56,7 @@ def adjust(
 ) -> None:
     """Change how readily a class is found, or whether it is counted, as a step that can be undone."""
     from cil.learner.learner import Learner
-    from cil.tools.step_table import print_step
+    from cil.tools.learn.step_table import print_step
 
     learner = Learner(model, device="cpu")
     if sensitivity is not None and countable is None:

@@ -66,7 +66,7 @@ def learn(
 ) -> None:
     """Learn one folder of images as a step, then check and commit its export."""
     from cil.learner.learner import Learner
-    from cil.tools.step_table import print_step
+    from cil.tools.learn.step_table import print_step
 
     folder = new_classes or background
     if folder is None or (new_classes and background):
@@ -77,7 +77,7 @@ def learn(
     if dry_run:
         from cil.learner.flags import FixedFlags
         from cil.learner.outlines.boxes import sam_loader
-        from cil.tools.dry_run import describe_folder
+        from cil.tools.learn.dry_run import describe_folder
 
         flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
         describe_folder(

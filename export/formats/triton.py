@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import TensorProto, ValueInfoProto
 
 from cil.export.destination import write_folder
-from cil.export.whole import whole_graph
+from cil.export.formats.whole import whole_graph
 from cil.runtime.engines.backend import Precision
 from cil.runtime.folder import Snapshot
 

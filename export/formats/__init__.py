@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cil.export.destination import refuse_file, refuse_inside
-from cil.export.triton import write_repository
-from cil.export.trt import write_engines
-from cil.export.whole import whole_graph
+from cil.export.formats.triton import write_repository
+from cil.export.formats.trt import write_engines
+from cil.export.formats.whole import whole_graph
 from cil.runtime.engines.backend import Precision
 from cil.runtime.engines.choice import read_precision
 from cil.runtime.engines.engine import with_newest_step

@@ -17,8 +17,8 @@ from cil.runtime.folder import ModelFolder, Snapshot
 from cil.runtime.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
 from cil.tools.console import messages, output, print_json, print_table
-from cil.tools.contact_sheet import sheet_path, write_contact_sheet
-from cil.tools.step_table import print_sizes
+from cil.tools.learn.contact_sheet import sheet_path, write_contact_sheet
+from cil.tools.learn.step_table import print_sizes
 
 
 def describe_folder(

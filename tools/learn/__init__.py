@@ -1,0 +1,1 @@
+"""What `cil learn` prints and draws."""
