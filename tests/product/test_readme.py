@@ -1,4 +1,4 @@
-"""The README's commands, run as they stand, and the manual's links."""
+"""The README's commands, run as they stand, and the manual's links, paths and flags."""
 
 import json
 import os
@@ -12,10 +12,15 @@ from pathlib import Path
 import pytest
 from product.serving import serving
 from support import run_cil
+from typer.main import get_command
+
+from cil.tools.cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PROGRAMS = Path(sys.executable).parent
+FLAG = re.compile(r"(?<![\w#-])--[a-z][\w-]*")
+COMMANDS = get_command(app).commands
 
 
 def commands(block):
@@ -57,18 +62,34 @@ def test_the_four_commands(demo):
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
-        assert target.exists()
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-def test_the_manual_names_every_flag():
-    from typer.main import get_command
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_source_path_exists(page):
+    paths = re.findall(
+        r"\b(?:runtime|export|learner|tools|tests|benchmarks)/[\w/]+\.(?:py|sh)\b", page.read_text("utf-8")
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
-    from cil.tools.cli import app
 
-    manual = "".join(page.read_text("utf-8") for page in PAGES)
-    options = [item for command in get_command(app).commands.values() for item in command.params]
-    spellings = [[*item.opts, *item.secondary_opts] for item in options if item.opts[0].startswith("--")]
-    assert [flags for flags in spellings if not any(flag in manual for flag in flags)] == []
+def options_of(command):
+    """Each option's spellings, such as --baselines and --no-baselines."""
+    return [{*item.opts, *item.secondary_opts} for item in command.params if item.opts[0].startswith("--")]
+
+
+def test_the_manual_names_every_command_and_flag():
+    named = {flag for page in PAGES for flag in FLAG.findall(page.read_text("utf-8"))}
+    assert [option for command in COMMANDS.values() for option in options_of(command) if not option & named] == []
+    assert COMMANDS.keys() - set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text("utf-8"))) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_uses_flags_that_its_command_has(page):
+    examples = re.findall(r"(?:^|`|-m )cil ([a-z]+)([^`#|\n]*)", page.read_text("utf-8"), re.MULTILINE)
+    for name, arguments in examples:
+        if flags := set(FLAG.findall(arguments)):
+            assert flags <= set().union(*options_of(COMMANDS[name])), f"cil {name}{arguments}"
