@@ -11,7 +11,8 @@ from torch import Tensor
 from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE
 from cil.export.pooling import LEAST_LENGTH, LEAST_SCORE, PEAK_WINDOW
 from cil.export.upsampling import CELL, GREY, SIDE, Upsampling
-from cil.learner.mixture.head import Forward
+from cil.export.vit import PATCH
+from cil.learner.mixture.head import ClassWeights, Forward
 from cil.learner.mixture.pixel_terms import pixel_terms
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.vit import whole_patches
@@ -93,6 +94,12 @@ class Canvas:
     def evidence(terms: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """`terms` [cells, CELL², TERMS] to log-odds [cells, CELL², classes]."""
         return F.linear(terms, weight, bias).clamp(-MAX_EVIDENCE, MAX_EVIDENCE)
+
+    def strongest_evidence(self, image: Tensor, classes: ClassWeights) -> Tensor:
+        """[patches, C] The most log-odds that any pixel of a patch adds to a class, and at least 0."""
+        terms = pixel_terms(self.planes(image)).permute(1, 2, 0)
+        evidence = self.evidence(terms, classes.pixel_weight, classes.pixel_bias).permute(2, 0, 1)
+        return F.max_pool2d(evidence, PATCH).flatten(1).T.clamp(min=0)
 
     @cached_property
     def _neighbours(self) -> Tensor:

@@ -7,15 +7,18 @@ from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.replay import NOISE, Draws
 
-GAP = 0.1  # as a share of the variance around a centre
+# As shares of the variance around a prototype. A class has few prototypes, so each is a looser fit than background's.
+BACKGROUND_GAP, CLASS_GAP = 0.1, 0.2
 _SAMPLES, _NEIGHBOURS = 4096, 16
+_FAINT_SHARE, _LEAST_ODDS = 0.4, 0.01
 
 
 def surrounded(memory: Memory, means: Tensor, counts: Tensor | int) -> Tensor:
     """[R] Whether patches lie around each centre, given the `means` [R, D] of the `counts` nearest to it."""
     # Few, plain images leave hardly any variance around their centres, and new images show more.
     variance = memory.covariance.trace().clamp(min=NOISE**2 * len(memory.mean))
-    return (means - memory.rows.centre).square().sum(1) < (GAP + 1 / counts) * variance
+    gap = torch.where(memory.rows.value > 0, CLASS_GAP, BACKGROUND_GAP)
+    return (means - memory.rows.centre).square().sum(1) < (gap + 1 / counts) * variance
 
 
 def replay_scores(
@@ -41,10 +44,20 @@ def replay_scores(
     # No class outweighs the one that is judged, or a small one would score 0 beside background whatever happened to it.
     weight = count * (totals[:, None] / (totals @ own.float())).clamp(max=1)
 
-    def iou(head: Head) -> list[float]:
-        scores = head(samples).logits.softmax(-1).mean(1) * head.classes.gain
-        found = truth.new_tensor(head.values)[scores.argmax(1)] == values
+    odds_before, odds_after = (_odds(head, samples, values) for head in (before, after))
+    # A class smaller than a cell never wins a cell: it is found by its pixels. So it is held to its own usual odds.
+    usual = odds_before.masked_fill(~own, torch.nan).cpu().nanmedian(1, keepdim=True).values.to(own.device)
+    least = (usual * _FAINT_SHARE).clamp(_LEAST_ODDS, 1)
+
+    def iou(found: Tensor) -> list[float]:
         return (100 * ((found & own) * weight).sum(1) / ((found | own) * weight).sum(1)).tolist()
 
-    scores = zip(values[:, 0].tolist(), iou(before), iou(after), strict=True)
+    scores = zip(values[:, 0].tolist(), iou(odds_before > least), iou(odds_after > least), strict=True)
     return {value: (old, new) for value, old, new in scores if value}
+
+
+def _odds(head: Head, samples: Tensor, values: Tensor) -> Tensor:
+    """[classes, samples] The odds against background of each of `values` [classes, 1], where it is the best class."""
+    scores = head(samples).logits.softmax(-1).mean(1) * head.classes.gain
+    best, column = scores[:, 1:].max(1)
+    return (values.new_tensor(head.values[1:])[column] == values) * best / scores[:, 0].clamp(min=1e-6)

@@ -18,6 +18,7 @@ class Batch:
     boxes: BoxTargets | None = None  # of the trained classes
     # The weight [n, cells] of unmarked pixels, and the classes [n, C] that they are known not to be.
     unmarked: tuple[Tensor, Tensor] | None = None
+    evidence: Tensor | float = 0  # [n, 1, C] log-odds that drawing the mask will add to the head's
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _next(draw: Callable[[], Batch], schedule: Schedule) -> Batch:
 
 
 def _loss(logits: Tensor, outputs: Forward, batch: Batch) -> Tensor:
-    targets = batch.targets
+    logits, targets = logits + batch.evidence, batch.targets
     if batch.unmarked:
         # The head's own answer among the classes that remain, so that nothing but the others is taught.
         weight, ruled_out = batch.unmarked

@@ -25,6 +25,7 @@ class Patches:
     boxes: Tensor  # [n, cells, 5] the distances to that object's sides, and the cell's centredness
     weight: Tensor  # [n] how many of the step's patches it stands for
     image: Tensor  # [n] equal for patches of one image
+    evidence: Tensor  # [n, old classes] the most log-odds that the patch's pixels add, or zeros [n, 1]
     labels: int
 
     def shares(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,7 +51,7 @@ class PatchSampler:
         self._columns: dict[str, Tensor] = {}
         self._used, self._threshold = 0, 0.0
 
-    def add(self, features: Tensor, view: View) -> None:
+    def add(self, features: Tensor, view: View, evidence: Tensor | None = None) -> None:
         """`features` [patches, D] are those of `view`."""
         device = self._generator.device
         points, box_label, boxes = (part.to(device) for part in _cell_labels(view, self._grid_wh))
@@ -63,6 +64,7 @@ class PatchSampler:
             "boxes": boxes,
             "weight": torch.full_like(rarity, view.weight),
             "image": torch.full_like(rarity, view.number).long(),
+            "evidence": (torch.zeros_like(rarity[:, None]) if evidence is None else evidence).half(),
             "rarity": rarity,
             "priority": priority,
         }

@@ -17,6 +17,7 @@ from cil.learner.mixture.replay import Draws
 UPDATES, BATCH, RATE = 120, 96, 0.06
 WEIGHT_DECAY = 1e-3
 TRUST_RAMP = (0.03, 0.10)  # the shares of the held-out loss that a fit must save to be used at all, and in full
+FULL_HARM, FULL_NOVELTY = 0.5, 0.25  # weights go if they add this share to the loss, on such a share of the class
 
 
 class Cells(NamedTuple):
@@ -58,6 +59,17 @@ def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
     low, high = TRUST_RAMP
     trust = ((saved - low) / (high - low)).clamp(0, 1)
     return blank.towards(first.towards(second, torch.full_like(trust, 0.5)), trust)
+
+
+def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells: Cells) -> PixelWeights:
+    """The weights of classes whose patches are today's by the share `novelty` [T].
+
+    Where the earlier weights mislead on today's `cells`, the class has more looks than one set of weights can tell.
+    """
+    blank = PixelWeights(*map(torch.zeros_like, earlier))
+    harm = _loss_by_class(earlier, cells) / _loss_by_class(blank, cells).clamp(min=1e-6) - 1
+    distrust = (harm / FULL_HARM).clamp(0, 1) * (novelty / FULL_NOVELTY).clamp(max=1) * earlier.weight.any(1)
+    return earlier.towards(today, novelty).towards(blank, distrust)
 
 
 def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:

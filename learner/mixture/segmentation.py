@@ -19,12 +19,12 @@ from cil.learner.mixture.prototypes import remember
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.mixture.replay import Draws, choices
 from cil.learner.mixture.sharpening import Sharpener
-from cil.learner.mixture.trainer import PROBE_UPDATES, Trainer
+from cil.learner.mixture.trainer import CHUNK, PROBE_UPDATES, Trainer
 from cil.learner.mixture.views import step_views
 from cil.learner.mixture.whole_views import ViewSampler, WholeView
 from cil.runtime.errors import raise_together
 
-_CHUNK, _JUDGED_PATCHES = 4096, 25_000
+_JUDGED_PATCHES = 25_000
 
 
 def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outcome:
@@ -37,7 +37,7 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
     else:
         memory = _standard_units(patches, generator)
         old = Head.untrained(len(memory.mean), recipe.hidden, generator)
-    for chunk in patches.features.split(_CHUNK):
+    for chunk in patches.features.split(CHUNK):
         chunk.copy_(memory.standard(chunk))
     trainer = Trainer(patches, step.values, _fully_marked(step), old, Draws(memory, step.device.dtype, generator))
 
@@ -55,12 +55,17 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
 
 
 def _sample(step: Step, backbone: Backbone, generator: torch.Generator) -> tuple[Patches, list[WholeView]]:
-    """The one pass of the backbone over the step's images."""
-    size = step.manifest.settings.size
-    patches = PatchSampler(step.data.pixel_counts, patch_grid(size), generator)
-    whole = ViewSampler(step.data, size, step.seed)
+    """The one pass of the backbone over the step's images.
+
+    A false alarm may owe much to its colour, so confirmed background is sampled with the old classes' pixel evidence.
+    """
+    settings, where = step.manifest.settings, step.device.where
+    patches = PatchSampler(step.data.pixel_counts, patch_grid(settings.size), generator)
+    whole, canvas = ViewSampler(step.data, settings.size, step.seed), Canvas.of(settings, where)
+    corrected = Head.of(step.previous, where).classes if step.previous and len(step.values) == 1 else None
     for features, view in backbone.features((view.image, view) for view in step_views(step)):
-        patches.add(features, view)
+        evidence = canvas.strongest_evidence(torch.tensor(view.image), corrected) if corrected else None
+        patches.add(features, view, evidence)
         whole.add(features, view)
     return patches.patches(), whole.views
 
@@ -101,9 +106,8 @@ def _judged_patches(trainer: Trainer) -> Tensor:
     features = trainer.patches.features
     if len(features) <= _JUDGED_PATCHES:
         return features
-    chunks = (trainer.old(chunk.to(trainer.draws.dtype)).logits.softmax(-1) for chunk in features.split(_CHUNK))
-    interest = torch.cat([1 - probs[..., 0].mean(1) for probs in chunks])
-    priority = (interest + 0.01) / torch.empty_like(interest).exponential_(generator=trainer.draws.generator)
+    interest = trainer.old_foreground + 0.01
+    priority = interest / torch.empty_like(interest).exponential_(generator=trainer.draws.generator)
     return features[priority.topk(_JUDGED_PATCHES).indices]
 
 
@@ -121,7 +125,7 @@ def _check_classes_are_visible(step: Step, patches: Patches) -> None:
 
 
 def _standard_units(patches: Patches, generator: torch.Generator) -> Memory:
-    sample = patches.features[choices(patches.weight, (2 * _CHUNK,), generator)].float()
+    sample = patches.features[choices(patches.weight, (2 * CHUNK,), generator)].float()
     variance = sample.var(0)
     # A channel that hardly varies in the first step may well vary later, so no unit is tiny.
     return Memory.empty(sample.mean(0), (variance + 0.05 * variance.mean() + 1e-4).sqrt())

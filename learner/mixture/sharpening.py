@@ -15,7 +15,7 @@ from cil.export.vit import PATCH
 from cil.learner.mixture.drawing import Canvas
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory
-from cil.learner.mixture.pixel_regression import Cells, PixelWeights, cross_fit
+from cil.learner.mixture.pixel_regression import Cells, PixelWeights, cross_fit, extended
 from cil.learner.mixture.replay import Draws
 from cil.learner.mixture.whole_views import WholeView
 
@@ -52,7 +52,7 @@ class Sharpener:
         sampled = [self._sample(view, half, head, boost, tick) for view, half in self._halves()]
         cells = Cells(*map(torch.cat, zip(*sampled, strict=True)))
         best = cross_fit(cells, self.draws)
-        weights = PixelWeights(classes.pixel_weight, classes.pixel_bias).towards(best, novelty)
+        weights = extended(PixelWeights(classes.pixel_weight, classes.pixel_bias), best, novelty, cells)
         log_gain = classes.gain.log().lerp(_gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
         drawn = F.one_hot(weights.logits(cells, log_gain).argmax(-1), 1 + len(self.columns))
         fit = 100 * _iou(drawn, cells.truth * ~cells.is_zoomed[:, None, None])

@@ -22,6 +22,8 @@ FIRST_UPDATES, LEAST_FIRST_UPDATES, LATER_UPDATES, PROBE_UPDATES = 600, 150, 200
 FIRST_RATE, LATER_RATE, PROBE_RATE = 3e-3, 4e-3, 5e-3
 LEAST_SHARE = 0.15  # of today's patches in the training mix, however few they are
 LEAST_CLASS_SHARE = 0.1  # of today's classes among today's patches, however small they are
+CHUNK = 4096  # patches
+_FAINTEST_ALARM = 0.02
 _GAP_SAMPLE, _GAP_NEIGHBOURS = 2048, 64
 
 
@@ -75,14 +77,27 @@ class Trainer:
 
     @cached_property
     def _evened_weights(self) -> Tensor:
-        """[n] How often each patch is drawn. A rare class is drawn more often than it occurs, so that it is seen."""
-        patches, classes = self.patches, range(1, len(self.values))
+        """[n] How often each patch is drawn. A rare class is drawn more often than it occurs, so that it is seen.
+
+        So are the false alarms in confirmed background.
+        """
+        patches, labels = self.patches, range(1, len(self.values))
+        kinds = [patches.share_of(label) for label in labels] or [self._false_alarms()]
         extra = torch.ones_like(patches.weight)
-        for label in classes:
-            presence = patches.share_of(label).sqrt()
+        for presence in map(torch.sqrt, kinds):
             share = (presence @ patches.weight / patches.weight.sum()).clamp(min=1e-9)
-            extra += presence * (LEAST_CLASS_SHARE / len(classes) / share - 1).clamp(min=0)
+            extra += presence * (LEAST_CLASS_SHARE / len(kinds) / share - 1).clamp(min=0)
         return patches.weight * extra
+
+    @cached_property
+    def old_foreground(self) -> Tensor:
+        """[n] The old head's probability that each patch is of any class."""
+        chunks = zip(self.patches.features.split(CHUNK), self.patches.evidence.split(CHUNK), strict=True)
+        logits = (self.old(features.to(self.draws.dtype)).logits + evidence[:, None] for features, evidence in chunks)
+        return torch.cat([1 - chunk.softmax(-1)[..., 0].mean(1) for chunk in logits])
+
+    def _false_alarms(self) -> Tensor:
+        return self.old_foreground * (self.old_foreground > _FAINTEST_ALARM) * self.patches.share_of(0)
 
     def none_of_these(self, old_probs: Tensor) -> Tensor:
         """[n, cells, old classes] What label 0 is: the old head's answer, less the classes that are labelled today."""
@@ -157,7 +172,8 @@ class Trainer:
                 targets[:size, :, :known] += share * shares[..., :1] * self.none_of_these(old_probs[:size])
                 targets[size:, :, :known] = (2 - share) * old_probs[size:]
             boxes = self._box_targets(chosen, outputs, targets, trained) if has_boxes else None
-            return Batch(outputs, targets, boxes, self._unmarked(chosen, share * unmarked, len(features)))
+            evidence = F.pad(patches.evidence[chosen], (0, 0, 0, len(features) - size))[:, None]
+            return Batch(outputs, targets, boxes, self._unmarked(chosen, share * unmarked, len(features)), evidence)
 
         return draw
 
