@@ -146,7 +146,7 @@ def parse(text: str, path: Path) -> Entry:
     try:
         node = yaml.compose(text, yaml.SafeLoader) or yaml.ScalarNode(f"{_PLAIN_TAG}null", "")
     except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(error, path) from None  # its own text quotes the line
+        raise _syntax_mistake(error, text, path) from None  # its own text quotes the line
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(f"{path}, line {line}: There is a control character here. Remove it.") from None
@@ -155,7 +155,10 @@ def parse(text: str, path: Path) -> Entry:
     return Entry(path, "The file", 1, node)
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError, path: Path) -> Mistake:
+def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, path: Path) -> Mistake:
+    if pasted := re.search(r"(^ *|:)\xa0", text, re.MULTILINE):  # web pages have them, and they look like spaces
+        line = text.count("\n", 0, pasted.end()) + 1
+        return Mistake(f"{path}, line {line}: There is a no-break space here. Type a plain space in its place.")
     # An open bracket or quote, or a missing colon, is noticed only further down.
     noticed_later = re.search("flow|quoted|simple key", error.context or "")
     mark = error.context_mark if noticed_later and error.context_mark else error.problem_mark

@@ -73,6 +73,7 @@ def test_settings_can_be_shared_and_secrets_kept_in_the_environment(path, monkey
     [
         ("    roi:", "    rio:", 5, "no setting 'rio'.*roi"),
         ("    roi:", "\troi:", 5, "not YAML"),
+        ("roi: [", "roi:\xa0[", 5, "no-break space"),
         ("64, 40]", "64, 40", 5, "not YAML"),
         ("64, 40]", "65, 40]", 5, "outside a frame of 64x48"),
         ("64, 40]", "64]", 5, "roi 0,0,64 is not a rectangle"),
