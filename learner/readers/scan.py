@@ -25,7 +25,7 @@ _DRAFT_SIDE = 512  # a JPEG with sides of twice this or more is checked at a hal
 _TURNED = "EXIF orientation turns or mirrors the image; its labels are taken as drawn on the upright picture"
 
 
-class Region(NamedTuple):
+class CodeArea(NamedTuple):
     code: int
     pixels: int
     fingerprint: int  # of its shape. That of a union is the sum of its parts', modulo 2**64
@@ -39,7 +39,7 @@ class Scanned:
     image_bytes: int
     image_hash: bytes
     extent: Window | None  # of its values, if it has more than 8 bits
-    regions: tuple[Region, ...]
+    regions: tuple[CodeArea, ...]
     objects: tuple[DrawnObject, ...]
     notes: tuple[str, ...]
 
@@ -145,13 +145,13 @@ def _runs(drawing: Drawing) -> tuple[list[int], Array, Array]:
     return codes.tolist(), code_of_run, edges
 
 
-def _regions(drawing: Drawing) -> tuple[Region, ...]:
+def _regions(drawing: Drawing) -> tuple[CodeArea, ...]:
     """A run adds hash(end) - hash(start), so adjoining runs add up to the run that covers both.
 
     Fingerprints can therefore be taken before the data set as a whole has settled which codes are one class.
     """
     if drawing.values.size == 1 and drawing.codes is None:
-        return (Region(drawing.values.item(), 1, 1),)
+        return (CodeArea(drawing.values.item(), 1, 1),)
     codes, code_of_run, edges = _runs(drawing)
     hashes = edges.astype(np.uint64)
     for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
@@ -160,4 +160,4 @@ def _regions(drawing: Drawing) -> tuple[Region, ...]:
     fingerprints = np.zeros(len(codes), np.uint64)
     np.add.at(fingerprints, code_of_run, np.diff(hashes))
     pixels = np.bincount(code_of_run, np.diff(edges)).astype(np.int64)
-    return tuple(map(Region, codes, pixels.tolist(), fingerprints.tolist()))
+    return tuple(map(CodeArea, codes, pixels.tolist(), fingerprints.tolist()))

@@ -30,7 +30,7 @@ def _is_clutter(name: str) -> bool:
     return is_clutter(name) or name.startswith("~$")  # a spreadsheet's lock file
 
 
-class Source(Protocol):
+class _Storage(Protocol):
     @property
     def path(self) -> Path: ...
     def names(self) -> Iterable[str]: ...
@@ -105,7 +105,7 @@ def _member_name(info: zipfile.ZipInfo) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class File:
-    source: Source
+    source: _Storage
     path: str  # within the source
     folders: tuple[str, ...]  # from the top of the tree
     stem: str
@@ -169,13 +169,13 @@ class Tree:
         return [file for file in self.files if file.suffix in wanted]
 
 
-def _list(path: Path) -> tuple[Source, list[str]]:
+def _list(path: Path) -> tuple[_Storage, list[str]]:
     try:
         if not path.exists():
             raise CilError(f"{path} does not exist. Give a folder of images, or a zip of one.")
         if not path.is_dir() and not (path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path))):
             raise CilError(f"{path} is neither a folder nor a zip. Give the folder that holds images and labels.")
-        source: Source = _Folder(path) if path.is_dir() else _Zip(path)
+        source: _Storage = _Folder(path) if path.is_dir() else _Zip(path)
         return source, sorted(source.names())
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise CilError(f"{path} is a damaged zip: {error}. Download or pack it again.") from error
