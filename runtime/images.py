@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.contrast import ValueRange, to_eight_bits, to_pixels
+from cil.runtime.deep_pixels import deep_colour, has_deep_colour, mend_byte_order
 from cil.runtime.errors import CilError
 
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
 _TIFF_MARKS = (b"II*\0", b"MM\0*")
-# By EXIF orientation. From 5 on, rows and columns are swapped first.
-FLIPPED_AXES: dict[int, tuple[int, ...]] = {2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 # MAX_PIXELS is the limit here, and it comes with a message of its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -36,6 +35,7 @@ def open_image(source: Path | IO[bytes], where: object, *, max_pixels: int = MAX
         with Image.open(source, formats=_FORMATS) as image:
             if image.width * image.height > max_pixels:
                 raise too_large
+            mend_byte_order(image)
             yield image
     except Image.DecompressionBombError as error:
         raise too_large from error
@@ -48,7 +48,7 @@ def _cause_of_refusal(source: Path | IO[bytes]) -> str:
     with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
         file.seek(0)
         if file.read(4) in _TIFF_MARKS:
-            return "it is a damaged TIFF, or one of 64-bit or colour floats, which must be saved with 16 bits"
+            return "it is a damaged TIFF, or of a rare kind such as colour floats, which must be saved with 16 bits"
     return "it is not a JPEG, PNG, BMP, TIFF, WebP or PNM"
 
 
@@ -65,43 +65,12 @@ def _values(image: Image.Image) -> Array:
 
 def upright_values(image: Image.Image, value_range: ValueRange = "own", *, in_place: bool = True) -> Array:
     """RGB [H, W, 3] of 8 or 16 bits, or grey [H, W] of more than 8, turned as the EXIF orientation says."""
-    if value_range and isinstance(image, ImageFile.ImageFile) and _has_deep_colour(image):
-        return _deep_colour(image)
+    if value_range and isinstance(image, ImageFile.ImageFile) and has_deep_colour(image):
+        return deep_colour(image)
     if not in_place:
         return _values(ImageOps.exif_transpose(image))
     ImageOps.exif_transpose(image, in_place=True)  # which spares a copy
     return _values(image)
-
-
-def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    """Only the description of an image that is not yet decoded tells."""
-    if image.mode not in ("RGB", "RGBA") or not image.tile:
-        return False
-    decoder, _, _, arguments = image.tile[0]
-    if decoder == "ppm" and isinstance(arguments, tuple):
-        return bool(arguments[-1] > 255)
-    return ";16" in str(arguments) and image.format != "BMP"  # where it counts the bits of a whole pixel
-
-
-def _deep_colour(image: ImageFile.ImageFile) -> Array:
-    """Pillow keeps only the top 8 bits of colour, which leaves a 12-bit camera's picture nearly black."""
-    import av
-
-    assert image.fp is not None
-    image.fp.seek(0)
-    decoder = av.CodecContext.create(str(image.format).lower(), "r")
-    assert isinstance(decoder, av.VideoCodecContext)
-    try:
-        (frame,) = decoder.decode(av.Packet(image.fp.read()))
-    except av.FFmpegError as error:
-        raise OSError(error.strerror) from error
-    values = frame.to_ndarray(format="rgb48le")
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return np.ascontiguousarray(turn_upright(values, orientation) if orientation in FLIPPED_AXES else values)
-
-
-def turn_upright(stored: Array, orientation: int) -> Array:
-    return np.flip(stored.swapaxes(0, 1) if orientation > 4 else stored, FLIPPED_AXES[orientation])
 
 
 def read_values(

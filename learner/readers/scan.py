@@ -16,7 +16,8 @@ from cil.learner.readers.listing import Drawing, DrawnObject, Entry, SizeWH, siz
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.contrast import ValueRange, Window, extent, to_eight_bits
 from cil.runtime.errors import CilError
-from cil.runtime.images import FLIPPED_AXES, open_image, read_values, turn_upright, upright_values
+from cil.runtime.exif import FLIPPED_AXES, turn_upright
+from cil.runtime.images import open_image, read_values, upright_values
 from cil.runtime.manifest import Task
 from cil.runtime.prefetch import prefetch
 

@@ -3,6 +3,8 @@
 import io
 import json
 import re
+import struct
+import zlib
 from pathlib import Path
 
 import cv2
@@ -20,10 +22,12 @@ from cil.learner.readers.deep_images import wanted_range
 from cil.runtime import contrast
 from cil.runtime.errors import CilError
 from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image
+from cil.runtime.images import read_image, read_values
 from cil.runtime.store import Store
 
 INSIDE = SCENE[0].mask > 0
+DEFLATE = 8
+COMPRESSIONS = {1: bytes, DEFLATE: zlib.compress}  # by their numbers in a TIFF
 CAMERAS = {
     "thermal": (".png", np.uint16, 7800, 7920),
     "10 bits": (".png", np.uint16, 100, 900),
@@ -32,6 +36,7 @@ CAMERAS = {
     "signed": (".tif", np.int16, -1000, 400),
     "shares": (".tif", np.float32, 0.1, 0.9),
     "degrees": (".tif", np.float32, 21.5, 23.0),
+    "doubles": (".tif", np.float64, 21.5, 23.0),
     "kelvin": (".tif", np.float32, 293.0, 310.0),
 }
 
@@ -83,6 +88,51 @@ def test_12_bit_colour(tmp_path, suffix):
     file = tmp_path / f"a{suffix}"
     assert cv2.imwrite(str(file), colour[..., ::-1])
     np.testing.assert_array_equal(read_image(file, value_range=(0, 4095)), np.rint(colour / 4095 * 255))
+
+
+def tiff_in_blocks(values, *, tiled=False, planar=False, compression=1, order="<"):
+    """One tile or strip, or with `planar` one for each channel. OpenCV writes few of these kinds."""
+    height, width, channels = (values := np.atleast_3d(values)).shape
+    parts = values.transpose(2, 0, 1) if planar else [values]
+    blocks = [COMPRESSIONS[compression](part.astype(values.dtype.newbyteorder(order)).tobytes()) for part in parts]
+    sizes = [len(block) for block in blocks]
+    *starts, end = np.cumsum([8, *sizes]).tolist()
+    tags = {256: width, 257: height, 258: [8 * values.itemsize] * channels, 259: compression, 277: channels}
+    tags |= {262: 1 if channels == 1 else 2, 284: 1 + planar, 339: ["uif".index(values.dtype.kind) + 1] * channels}
+    tags |= {322: width, 323: height, 324: starts, 325: sizes} if tiled else {273: starts, 278: height, 279: sizes}
+    entries, arrays = struct.pack(f"{order}H", len(tags)), b""
+    for tag, value in sorted(tags.items()):
+        numbers = np.array(value, f"{order}u4", ndmin=1)
+        place = numbers[0] if len(numbers) == 1 else end + 6 + 12 * len(tags) + len(arrays)
+        entries += struct.pack(f"{order}HHII", tag, 4, len(numbers), place)
+        arrays += numbers.tobytes()
+    header = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, end)
+    return io.BytesIO(header + b"".join(blocks) + entries + bytes(4) + arrays)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("compression", [1, DEFLATE])
+@pytest.mark.parametrize(("tiled", "planar"), [(False, False), (True, False), (False, True)])
+def test_12_bit_colour_in_tiles_or_planes(tiled, planar, compression, order):
+    colour = np.random.default_rng(0).integers(0, 4096, (16, 32, 3), np.uint16)
+    file = tiff_in_blocks(colour, tiled=tiled, planar=planar, compression=compression, order=order)
+    np.testing.assert_array_equal(read_image(file, value_range=(0, 4095)), np.rint(colour / 4095 * 255))
+
+
+def test_tiles_of_planes_give_their_top_bits_or_are_refused_and_never_misread(caplog):
+    colour = np.random.default_rng(0).integers(0, 65536, (16, 16, 3), np.uint16)
+    values = read_values(tiff_in_blocks(colour, tiled=True, planar=True, compression=DEFLATE))
+    np.testing.assert_array_equal(values, colour & 0xFF00)
+    assert "only the top 8 bits" in caplog.text
+    with pytest.raises(CilError, match="saved in strips"):
+        read_values(tiff_in_blocks(colour, tiled=True, planar=True))
+
+
+@pytest.mark.parametrize("compression", [1, DEFLATE])
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16, np.int32, np.float32, np.float64])
+def test_big_endian_grey(dtype, compression):
+    grey = np.arange(48, dtype=dtype).reshape(6, 8)
+    np.testing.assert_array_equal(read_values(tiff_in_blocks(grey, compression=compression, order=">")), grey)
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
