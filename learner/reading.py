@@ -74,6 +74,7 @@ class Reading:
             scoring=scoring,
             value_range=self.value_range,
             mask_threshold=self.mask_threshold,
+            model_task=self.model.manifest.settings.task if self.model else None,
             progress=progress,
         )
 

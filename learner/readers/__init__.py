@@ -17,8 +17,9 @@ from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.deep_images import wanted_range as wanted_range
 from cil.learner.readers.listing import Listing, background_entry, some
 from cil.learner.readers.tree import Tree
-from cil.learner.readers.unread import refuse_unread_labels, why_no_labels
+from cil.learner.readers.unread import refuse_masks, refuse_shapes, why_no_labels
 from cil.runtime.errors import CilError
+from cil.runtime.manifest import Task
 
 Reader = Callable[[Tree], Listing | None]
 
@@ -37,15 +38,12 @@ def read_dataset(
     scoring: bool = False,
     value_range: WantedRange = "fit",
     mask_threshold: int | None = None,
+    model_task: Task | None = None,
     progress: Progress | None = None,
 ) -> Dataset:
     """Check a labelled folder or zip, and give its training split; with `scoring`, any held-out split."""
     tree = _open(path)
-    listing = _segmentation(tree) or next(filter(None, (read(tree) for read in CLASSIFICATION)), None)
-    if listing is None:
-        _require_images(tree)
-        refuse_unread_labels(tree)
-        raise why_no_labels(tree)
+    listing = _segmentation(tree) or _boxes_or_classes(tree, for_classifier=model_task == "classification")
     if mask_threshold is not None:
         masks.apply_threshold(listing, mask_threshold)
     listing.warnings += _unread_images(tree)
@@ -55,11 +53,12 @@ def read_dataset(
 def read_background(path: Path, *, value_range: WantedRange = "fit", progress: Progress | None = None) -> Dataset:
     """Images that show none of the classes. Labels are not needed; any that are there must be empty."""
     tree = _open(path)
-    listing = _segmentation(tree)
+    listing = _segmentation(tree) or voc_xml.read(tree)
     if listing is None or listing.task == "classification":
         _require_images(tree)
         if listing is None:
-            refuse_unread_labels(tree)
+            refuse_shapes(tree)
+            refuse_masks(tree)
         listing = Listing("images", "segmentation", list(map(background_entry, tree.images)))
     checked = check(str(tree), listing, ("train", "validation", "test"), progress)
     if drawn := checked.drawn():
@@ -88,8 +87,23 @@ def _segmentation(tree: Tree) -> Listing | None:
         )
     if listings and not listings[0].entries:
         _require_images(tree)
-    # Box files often lie beside the masks or outlines of the same objects, which say more.
-    return listings[0] if listings else voc_xml.read(tree)
+    return listings[0] if listings else None
+
+
+def _boxes_or_classes(tree: Tree, *, for_classifier: bool) -> Listing:
+    """Box files come after every other format of shapes: they often lie beside masks or outlines, which say more."""
+    readers = (*CLASSIFICATION, voc_xml.read) if for_classifier else (voc_xml.read, *CLASSIFICATION)
+    listing = next(filter(None, (read(tree) for read in readers)), None)
+    if listing and listing.format != class_folders.FORMAT:
+        return listing
+    # Almost any layout has folders. They are surely classes if there are several, and the model is a classifier.
+    _require_images(tree)
+    if not (for_classifier and listing and listing.entries and len(listing.entries[0].legend.declared()) > 1):
+        refuse_shapes(tree)
+    refuse_masks(tree)
+    if listing is None:
+        raise why_no_labels(tree)
+    return listing
 
 
 def _require_images(tree: Tree) -> None:

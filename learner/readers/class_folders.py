@@ -9,12 +9,14 @@ import numpy as np
 from cil.learner.readers.layout import Split, read_folder_name, role_of, shared_depth, words
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count, some
 from cil.learner.readers.tree import File, Tree, fold
-from cil.learner.readers.unread import refuse_unread_labels
+from cil.learner.readers.unread import unread_files
 from cil.runtime.errors import CilError
 
+FORMAT = "class folders"
 _LABEL_FILE_WORDS = frozenset({"annotation", "annotations", "coco", "instances", "label", "labels"})
-_IMAGE_FOLDERS = frozenset({"images", "imgs", "jpegimages"})
-_TABLES_AND_DOCUMENTS = (".csv", ".json", ".xlsx", ".xml")
+_IMAGE_FOLDERS = frozenset({"images", "imgs"})
+# A lone folder of such a name is no class, if a file beside it may hold the labels.
+_VAGUE_FOLDERS = frozenset({"all", "data", "dataset", "files", "frames", "photos", "pics", "pictures", "raw", "rgb"})
 Place = tuple[str, ...]
 
 
@@ -23,11 +25,13 @@ class _Layout(NamedTuple):
     wrappers: Place  # the folders above the splits or the classes
     has_splits: bool
     places: set[Place]  # of the images, from the class's folder down
+    has_inner_splits: bool = False  # as in cat/train and cat/val
 
     def split_and_class(self, file: File) -> tuple[Split, str] | None:
         place = (*self.top, *file.folders)[len(self.wrappers) :]
         if not self.has_splits:
-            return (self.wrapper_split or "train", place[0]) if place else None
+            inner = read_folder_name(place[1]).split if place and self.has_inner_splits else None
+            return (inner or self.wrapper_split or "train", place[0]) if place else None
         split = read_folder_name(place[0]).split if len(place) > 1 else None
         return (split, place[1]) if split else None
 
@@ -44,7 +48,6 @@ def read(tree: Tree) -> Listing | None:
     layout = _find_layout(tree)
     if layout is None or _is_rest_of_an_export(tree, layout):
         return None
-    refuse_unread_labels(tree)
     found = {file: place for file in tree.images if (place := layout.split_and_class(file))}
     loose = [file for file in tree.images if file not in found]
     if len(loose) > len(found) and not layout.has_splits:
@@ -53,14 +56,14 @@ def read(tree: Tree) -> Listing | None:
     from_roboflow = any(file.name == "readme.roboflow.txt" for file in tree.files)
     no_class = "Unlabeled" if from_roboflow else "no_label"  # CVAT's
     labelled = [(file, name, split) for file, (split, name) in found.items() if name != no_class]
-    listing = classified("class folders", tree, labelled)
+    listing = classified(FORMAT, tree, labelled)
     listing.leave_out("Images outside the class folders", loose)
     if len(labelled) < len(found):
         listing.warnings.append(
             f"{no_class}/ is where a labelling tool puts images without a class, so its {len(found) - len(labelled):,} "
             "images are left out. If it is a class, rename the folder."
         )
-    if unread := tree.with_suffix(*_TABLES_AND_DOCUMENTS):
+    if unread := unread_files(tree):
         listing.warnings.append(f"The classes are the names of the folders. Not read as labels: {some(unread, 2)}.")
     if layout.is_wrapped and not layout.wrapper_split:
         listing.warnings.append(f"The classes are the folders inside {'/'.join(layout.wrappers)}.")
@@ -82,19 +85,25 @@ def _find_layout(tree: Tree) -> _Layout | None:
     several_splits = len(set(filter(None, splits.values()))) > 1
     if hold_folders and (all(splits.values()) or several_splits):
         return _Layout(top, wrappers, True, {place[1:] for place in below if len(place) > 1})
-    return _Layout(top, wrappers, False, below)
+    has_inner_splits = all(len(place) > 1 and read_folder_name(place[1]).split for place in below)
+    return _Layout(top, wrappers, False, below, has_inner_splits)
 
 
 def _is_rest_of_an_export(tree: Tree, layout: _Layout) -> bool:
     """`images`, `train` beside `val`, and `images/train` are what is left of an export whose labels no reader took."""
     names = {place[0] for place in layout.places}
     meanings = [read_folder_name(name) for name in names]
-    unread = tree.with_suffix(*_TABLES_AND_DOCUMENTS)
+    unread = unread_files(tree)
     if all(meaning.split for meaning in meanings):
         return len(names) > 1 or role_of(layout.wrappers) == "images" or bool(unread)
-    if all(meaning.role == "images" for meaning in meanings) or not _IMAGE_FOLDERS.isdisjoint(map(fold, names)):
+    # Among several others, `images` may be a kind of page, as tables and charts are.
+    has_image_folder = "jpegimages" in map(fold, names) or (len(names) == 2 and _IMAGE_FOLDERS & {*map(fold, names)})
+    if has_image_folder or all(meaning.role == "images" for meaning in meanings):
         return True
-    return len(names) == 1 and any(_LABEL_FILE_WORDS.intersection(words(file.stem)) for file in unread)
+    if len(names) > 1 or not unread:
+        return False
+    tables = (file for file in unread if file.suffix != ".txt")  # labels.txt may only name the class
+    return fold(min(names)) in _VAGUE_FOLDERS or any(_LABEL_FILE_WORDS & {*words(file.stem)} for file in tables)
 
 
 def _refuse_other_layouts(tree: Tree, layout: _Layout, loose: Sequence[File]) -> None:
@@ -103,7 +112,7 @@ def _refuse_other_layouts(tree: Tree, layout: _Layout, loose: Sequence[File]) ->
             f"{tree} holds masks beside its class folders: {some(masks, 2)}. To learn from them, put the images in "
             "images/ and the masks in masks/ under the same names. To classify the images, move the masks out."
         )
-    if all(len(place) > 1 and read_folder_name(place[1]).split for place in layout.places):
+    if layout.has_inner_splits and all(len(place) > 2 for place in layout.places):
         raise CilError(
             f"{tree} has its splits inside other folders, such as {'/'.join(min(layout.places))}. Put the splits on "
             "top, as in train/CLASS/, or put images and masks in images/train/ and masks/train/."

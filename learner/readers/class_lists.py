@@ -11,7 +11,7 @@ from cil.learner.readers.listing import check_class_count
 from cil.learner.readers.tables import Row, read_rows
 from cil.learner.readers.tree import File, Tree
 from cil.runtime.errors import CilError
-from cil.runtime.names import IGNORED
+from cil.runtime.names import BACKGROUND, IGNORED
 
 MAX_LIST_BYTES = 2**20
 Colour = tuple[int, int, int]
@@ -83,7 +83,7 @@ def read_class_list(file: File, *, by_position: bool) -> ClassList:
     if file.suffix == ".csv":
         classes = _read_table(file)
     elif file.suffix in (".yaml", ".yml"):
-        classes = _read_yaml_names(file)
+        classes = _read_yaml_names(file, by_position)
     else:
         classes = _read_lines(file, by_position)
     check_class_count(file, len(classes.by_value) - 1)
@@ -176,7 +176,7 @@ def read_yaml(file: File) -> dict[str, object]:
     return document if isinstance(document, dict) else {}
 
 
-def _read_yaml_names(file: File) -> ClassList:
+def _read_yaml_names(file: File, by_position: bool) -> ClassList:
     settings = read_yaml(file)
     listed = settings.get("names")
     if isinstance(listed, list):
@@ -186,11 +186,11 @@ def _read_yaml_names(file: File) -> ClassList:
     ):
         raise CilError(f"{file} has no list of class names. Add one, such as: names: [cat, dog]")
     names = {int(key): name for key, name in listed.items()}
+    if names.keys() == {0} and not by_position:  # in Ultralytics' masks a lone class is 1, on a background of 0
+        names = {0: BACKGROUND, 1: names[0]}
     # These two keys mark Ultralytics' semantic masks, in which every value is a class.
     mapping = _label_mapping(file, settings.get("label_mapping") or {}, names)
     is_semantic = bool(mapping or settings.get("masks_dir"))
-    if is_semantic and not mapping and names.keys() == {0}:  # but a lone class is 1, on a background of 0
-        return ClassList(str(file), ((1, names[0]),), numbered=True)
     return ClassList(str(file), tuple(sorted((names | mapping).items())), numbered=True, zero_is_class=is_semantic)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cil.learner.readers.class_folders import classified
-from cil.learner.readers.layout import SPLITS, Split, place_of, split_in_name, split_of
+from cil.learner.readers.layout import SPLITS, Split, in_several_folders, split_in_name, split_of
 from cil.learner.readers.listing import Listing
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.tables import Row, read_rows
@@ -20,15 +20,12 @@ _LABEL_TITLES = ("class name", "label name", "label", "labels", "class", "catego
 _SPLIT_TITLES = ("split", "set", "subset", "data set")
 _BOX_TITLES = ("xmin", "x min", "bbox", "bbox x")
 _MASK_TITLES = (
-    "encodedpixels",
-    "encoded pixels",
-    "rle",
-    "rle mask",
-    "segmentation",
-    "mask path",
-    "region shape attributes",
+    *("encodedpixels", "encoded pixels", "rle", "rle mask"),
+    *("segmentation", "mask path", "region shape attributes"),
 )
-_FACT_TITLES = ("id", "index", "width", "height", "size", "date", "time", "timestamp", "url")
+_LIKELY_BOX_TITLES = ("x 2", "w", "left", "cx", "x center")
+_KEY_TITLES = ("id", "index", "url")
+_MEASURE_TITLES = ("width", "height", "size", "date", "time", "timestamp")
 _HEADER_ROWS = 10  # a title may stand above the header
 
 
@@ -47,7 +44,7 @@ def read(tree: Tree) -> Listing | None:
         return None
     locator = Locator(tree.images)
     # Beside class folders, a table must say that it holds labels: it may hold widths or dates.
-    in_folders = len({place_of(image.folders) for image in tree.images if not _is_split(image.folders[-1:])}) > 1
+    in_folders = in_several_folders(tree.images)
     tables = {file: table for file in files if (table := _find_table(file, locator, needs_title=in_folders))}
     if not tables:
         return None
@@ -66,13 +63,11 @@ def read(tree: Tree) -> Listing | None:
     listing.keep_first_annotation(repeated)
     listed = {image for image, _ in labels}
     listing.leave_out("Images that no CSV file lists", [image for image in tree.images if image not in listed])
+    boxed = [file for file, table in tables.items() if table.header and table.header.column(_LIKELY_BOX_TITLES) >= 0]
+    listing.leave_out("Each image gets one class, so columns of boxes", boxed)
     if in_folders:
         listing.warnings.append(f"The classes come from {next(iter(tables))}, not from the names of the folders.")
     return listing
-
-
-def _is_split(folders: tuple[str, ...]) -> bool:
-    return split_of(folders) is not None
 
 
 def _find_table(file: File, locator: Locator, *, needs_title: bool) -> _Table | None:
@@ -114,19 +109,21 @@ def _by_cells(file: File, rows: Sequence[Row], locator: Locator, *, needs_title:
     if header and len(ticks_at) >= fewest_ticks and (ticks_at == others or not needs_title):
         return _Table(header, body, path_at, -1, split_at, ticks_at)
     is_bare_pair = header is None and len(others) == 1
-    if needs_title and not is_bare_pair:
+    if not others or (needs_title and not is_bare_pair):
         return None
     if len(others) > 1:
         raise CilError(f"{file} has several columns that could be the class. Head the right one 'label'.")
-    if not others or (header and _holds_no_classes(header, body, others[0])):
+    if header and _holds_no_classes(header, body, others[0]):
         raise CilError(f"{file} lists images and has no labels: no column is headed label, class or category. Add one.")
     return _Table(header, body, path_at, others[0], split_at)
 
 
 def _holds_no_classes(header: Row, body: Sequence[Row], at: int) -> bool:
-    """Ids, dates and further paths differ in every row."""
+    """Ids and further paths differ in every row, and measures are numbers."""
     values = {row.cell(at) for row in body}
-    return header.column(_FACT_TITLES) == at or all(map(_is_image_name, values)) or len(values) == len(body) > 10
+    is_key = len(values) == len(body) and (len(body) > 10 or header.column(_KEY_TITLES) == at)
+    is_measure = header.column(_MEASURE_TITLES) == at and all(value[:1].isdigit() for value in values)
+    return is_key or is_measure or all(map(_is_image_name, values))
 
 
 def _is_image_name(cell: str) -> bool:

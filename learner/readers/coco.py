@@ -49,6 +49,10 @@ class _Annotation(Struct, gc=False):
         return re.search(rb"\d", memoryview(self.segmentation)) is not None
 
     @property
+    def is_empty(self) -> bool:
+        return not self.outlined and re.search(rb"\d", memoryview(self.bbox)) is None
+
+    @property
     def crowd(self) -> bool:
         """CVAT sets `iscrowd` on every object that was drawn with its brush."""
         return bool(self.iscrowd) and bytes(self.attributes) == b"null"
@@ -115,8 +119,16 @@ def _add_document(
     # By id, which is the order that the labelling tool showed, however the file lists them.
     codes = {key: code for code, key in enumerate(sorted(names, key=lambda key: (len(key), key)), shapes.FIRST_CODE)}
     legend = shapes.shape_legend(names[key] for key in codes)
+    shaped = [annotation for annotation in document.annotations if not annotation.is_empty]
+    if document.annotations and not shaped:
+        raise CilError(
+            f"{file} has annotations with neither a segmentation nor a bbox. "
+            "Give them one, or export whole-image labels as a folder for each class."
+        )
+    if len(shaped) < len(document.annotations):
+        listing.leave_out("Annotations with neither a segmentation nor a bbox", [file])
     objects = defaultdict(list)
-    for annotation in document.annotations:
+    for annotation in shaped:
         image_id, category_id = str(annotation.image_id), str(annotation.category_id)
         if image_id in paths and category_id in codes:
             objects[image_id].append((codes[category_id], annotation))
@@ -174,12 +186,9 @@ def _draw(
 
 
 def _corners(label: str, annotation: _Annotation) -> Array:
-    box: list[float] = parse(label, annotation.bbox, list[float] | None, "COCO bbox") or []
+    box: list[float] = parse(label, annotation.bbox, list[float], "COCO bbox")
     if len(box) != 4:
-        raise CilError(
-            f"{label} has an annotation with neither a segmentation nor a bbox of four numbers. "
-            "Give it one, or export whole-image labels as a folder for each class."
-        )
+        raise CilError(f"{label} has a bbox of {len(box)} numbers. Write it as left, top, width and height.")
     left, top, width, height = box
     attributes = parse(label, annotation.attributes, _Attributes | list[Raw] | None, "COCO attributes")
     degrees = attributes.rotation if isinstance(attributes, _Attributes) else 0

@@ -38,7 +38,7 @@ class _Shape(Struct):
 
 class _Document(Struct, rename="camel"):
     shapes: list[_Shape]
-    flags: dict[str, bool | float | None] | list[Raw] | None = None  # labels of the whole image
+    flags: dict[str, object] | list[Raw] | None = None  # labels of the whole image
     image_path: str | None = None
     image_data: str | None = None
     image_width: float | None = None
@@ -47,7 +47,8 @@ class _Document(Struct, rename="camel"):
     @property
     def ticked_flags(self) -> list[str]:
         """Some converters write an empty list for no flags."""
-        return [flag for flag, is_set in self.flags.items() if is_set] if isinstance(self.flags, dict) else []
+        states = self.flags if isinstance(self.flags, dict) else {}
+        return [flag for flag, state in states.items() if state in (True, "true")]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from cil.learner.readers.tree import fold
+from cil.learner.readers.tree import File, fold
 
 Split = Literal["train", "validation", "test"]
 Role = Literal["images", "labels"]
@@ -64,6 +64,10 @@ def split_of(folders: tuple[str, ...]) -> Split | None:
     return next((split for name in reversed(folders) if (split := read_folder_name(name).split)), None)
 
 
+def folder_splits(files: Iterable[File]) -> dict[File, Split]:
+    return {file: split_of(file.folders) or "train" for file in files}
+
+
 def split_in_name(stem: str) -> Split | None:
     """For a label file such as `instances_val2017`."""
     return next((SPLITS[word] for word in reversed(words(stem)) if word in SPLITS), None)
@@ -82,6 +86,11 @@ def voc_role_of(folders: tuple[str, ...]) -> Role | None:
 def place_of(folders: tuple[str, ...]) -> tuple[str, ...]:
     """Equal for `images/train` and `masks/train`, or for `val_images` and `val_labels`."""
     return tuple(rest for name in folders if (rest := read_folder_name(name).rest))
+
+
+def in_several_folders(images: Iterable[File]) -> bool:
+    """Whether their folders, apart from those of splits, could be taken for classes."""
+    return len({place_of(image.folders) for image in images if not split_of(image.folders[-1:])}) > 1
 
 
 def shared_depth(paths: Iterable[tuple[str, ...]]) -> int:

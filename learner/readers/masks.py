@@ -1,24 +1,41 @@
 """Mask folders: the plain step folder, and the semantic masks of Roboflow and Ultralytics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from cil.learner.readers.class_lists import ClassList, ClassLists, read_yaml
-from cil.learner.readers.layout import Split, place_of, read_folder_name, role_of, split_of, voc_role_of
+from cil.learner.readers.layout import Split, folder_splits, place_of, read_folder_name, role_of, voc_role_of
 from cil.learner.readers.listing import Entry, Listing
 from cil.learner.readers.locate import path_parts
 from cil.learner.readers.mask_values import MaskLegend, draw_mask, draw_mask_with_objects, draw_thresholded
-from cil.learner.readers.pairs import only_label, pair_by_name, pair_with_folder
+from cil.learner.readers.pairs import in_labelled_splits, only_label, pair_by_name, pair_with_folder
 from cil.learner.readers.tree import File, Tree, fold
 from cil.learner.readers.yolo_splits import declared_splits
 from cil.runtime.errors import CilError
 
+_Paired = tuple[dict[File, list[File]], list[File], Collection[File]]  # the pairs, the spare masks, and all masks
+
 
 def read(tree: Tree) -> Listing | None:
     lists = ClassLists(tree)
-    if folder := _declared_mask_folder(lists):
-        return _read_ultralytics(tree, lists, folder)
+    folder = _declared_mask_folder(lists)
+    if (found := _pair_declared(tree, folder) if folder else _pair_found(tree, lists)) is None:
+        return None
+    pairs, spare, masks = found
+    roboflow = any(file.name == "_classes.csv" for file in lists.files.values())
+    listing = Listing(
+        "Ultralytics masks" if folder else "Roboflow masks" if roboflow else "mask folder", "segmentation"
+    )
+    used = {*pairs, *masks}
+    listing.leave_out("Images outside the image and mask folders", [file for file in tree.images if file not in used])
+    listing.leave_out("Masks without an image", spare)
+    splits = declared_splits(tree, lists, list(pairs), listing) if folder else folder_splits(pairs)
+    add_pairs(listing, pairs, splits, Legends(tree, lists))
+    return listing
+
+
+def _pair_found(tree: Tree, lists: ClassLists) -> _Paired | None:
     in_mask_folders = {
         file for file in tree.images if role_of(file.folders) == "labels" and not voc_role_of(file.folders)
     }
@@ -36,13 +53,7 @@ def read(tree: Tree) -> Listing | None:
     masks_alone = lists.files and len(masks) == len(tree.images)
     if not masks or not (labelled or (in_mask_folders and in_image_folders) or masks_alone):
         return None
-    roboflow = any(file.name == "_classes.csv" for file in lists.files.values())
-    listing = Listing("Roboflow masks" if roboflow else "mask folder", "segmentation")
-    used = {*images, *masks}
-    listing.leave_out("Images outside the image and mask folders", [file for file in tree.images if file not in used])
-    listing.leave_out("Masks without an image", spare)
-    add_pairs(listing, pairs, {image: split_of(image.folders) or "train" for image in images}, Legends(tree, lists))
-    return listing
+    return pairs, spare, masks
 
 
 def _declared_mask_folder(lists: ClassLists) -> str | None:
@@ -53,17 +64,10 @@ def _declared_mask_folder(lists: ClassLists) -> str | None:
     return next((parts[-1] for path in paths if isinstance(path, str) and (parts := path_parts(fold(path)))), None)
 
 
-def _read_ultralytics(tree: Tree, lists: ClassLists, mask_folder: str) -> Listing:
-    listing = Listing("Ultralytics masks", "segmentation")
-    others = [file for file in tree.images if mask_folder not in map(fold, file.folders)]
-    images = [file for file in others if role_of(file.folders) == "images"]
-    pairs, spare = pair_with_folder(images, tree, mask_folder)
-    listing.leave_out("Images outside the image and mask folders", sorted({*others} - {*images}, key=str))
-    listing.leave_out("Masks without an image", spare)
-    declared = declared_splits(tree, lists, images, listing)
-    splits = {image: declared.get(image) or split_of(image.folders) or "train" for image in images}
-    add_pairs(listing, pairs, splits, Legends(tree, lists))
-    return listing
+def _pair_declared(tree: Tree, folder: str) -> _Paired:
+    masks = {file for file in tree.images if folder in map(fold, file.folders)}
+    images = [file for file in tree.images if file not in masks and role_of(file.folders) == "images"]
+    return *pair_with_folder(images, tree, folder), masks
 
 
 def add_pairs(
@@ -75,11 +79,7 @@ def add_pairs(
     instances: Mapping[File, Sequence[File]] | None = None,
 ) -> None:
     """An entry or a problem for each image in `splits`."""
-    labelled = {"train", *(split for image, split in splits.items() if pairs[image])}
-    for image, split in splits.items():
-        if split not in labelled:
-            listing.warnings.append(f"The {split} split has no masks, and is left out.")
-            continue
+    for image, split in in_labelled_splits(listing, splits, pairs, "masks").items():
         with listing.collecting(split):
             if (mask := only_label(image, pairs[image])) is None:
                 raise CilError(f"{image} has no mask. Add {image.stem}.png to the masks, or remove the image.")

@@ -1,11 +1,11 @@
 """Pairing images with the label files that bear their names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cil.learner.readers.layout import place_of, without_role
-from cil.learner.readers.listing import some
+from cil.learner.readers.layout import Split, place_of, without_role
+from cil.learner.readers.listing import Listing, some
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
 
@@ -56,6 +56,16 @@ def pair_with_folder(images: Sequence[File], tree: Tree, folder: str) -> tuple[d
     }
     pairs, spare = pair_by_name(images, list(originals))
     return {image: [originals.get(file, file) for file in found] for image, found in pairs.items()}, spare
+
+
+def in_labelled_splits(
+    listing: Listing, splits: Mapping[File, Split], pairs: Mapping[File, Sequence[File]], labels: str
+) -> dict[File, Split]:
+    """`splits` without any held-out split that has no label file at all, as a challenge's test images have none."""
+    labelled = {"train", *(split for image, split in splits.items() if pairs[image])}
+    for split in sorted({*splits.values()} - labelled):
+        listing.warnings.append(f"The {split} split has no {labels}, and is left out.")
+    return {image: split for image, split in splits.items() if split in labelled}
 
 
 def only_label(image: File, found: Sequence[File]) -> File | None:

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from itertools import chain
 
 from cil.learner.readers.class_lists import ClassList, ClassLists
-from cil.learner.readers.layout import VOC_MASK_FOLDERS, Split, role_of, split_in_name, split_of, voc_role_of
+from cil.learner.readers.layout import (
+    VOC_MASK_FOLDERS,
+    Split,
+    folder_splits,
+    role_of,
+    split_in_name,
+    split_of,
+    voc_role_of,
+)
 from cil.learner.readers.listing import Listing, background_entry, some
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.masks import Legends, add_pairs
@@ -66,7 +74,7 @@ def image_sets(tree: Tree, task: str, images: Sequence[File], listing: Listing) 
     """The image sets say which images belong to the data set. An image on a held-out list is never learned."""
     sets = _set_files(tree, task)
     if not sets:
-        return {image: split_of(image.folders) or "train" for image in images}
+        return folder_splits(images)
     locator, splits = Locator(images), dict[File, Split]()
     for file in sets:
         split = split_in_name(file.stem) or split_of(file.folders) or "train"

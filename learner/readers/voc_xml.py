@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from cil.learner.readers import shapes
-from cil.learner.readers.layout import split_of
+from cil.learner.readers.layout import in_several_folders, split_of
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.pairs import images_by_label
@@ -46,6 +46,11 @@ def read(tree: Tree) -> Listing | None:
     for image, file in labels.items():
         if image in splits:
             listing.entries.append(Entry(image, file, partial(_draw, file, codes, legend), legend, splits[image]))
+    if in_several_folders(tree.images):
+        listing.warnings.append(
+            "The classes come from the boxes in the XML files, not from the names of the folders. "
+            "To classify the images by their folders, move the XML files out."
+        )
     return listing
 
 

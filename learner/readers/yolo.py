@@ -9,9 +9,9 @@ import numpy as np
 
 from cil.learner.readers import shapes
 from cil.learner.readers.class_lists import LIST_NAMES, ClassList, ClassLists
-from cil.learner.readers.layout import role_of, split_of
+from cil.learner.readers.layout import role_of
 from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
-from cil.learner.readers.pairs import only_label, pair_by_name
+from cil.learner.readers.pairs import in_labelled_splits, only_label, pair_by_name
 from cil.learner.readers.tree import File, Tree
 from cil.learner.readers.yolo_splits import declared_splits
 from cil.runtime.arrays import Array
@@ -63,19 +63,12 @@ def _add_images(listing: Listing, tree: Tree, pairs: Mapping[File, Sequence[File
             raise CilError(f"{tree} has YOLO labels, and no data.yaml or classes.txt to name the classes. Add one.")
         return number(found)
 
-    declared = declared_splits(tree, lists, list(pairs), listing)
-    splits = {image: declared.get(image) or split_of(image.folders) or "train" for image in pairs}
-    labelled = {"train", *(splits[image] for image, found in pairs.items() if found)}
-    for split in sorted({*splits.values()} - labelled):
-        listing.warnings.append(f"The {split} split has no labels, and is left out.")
-    for image, split in splits.items():
-        if split in labelled:
-            classes = classes_for(next(iter(pairs[image]), image).folders)
-            with listing.collecting(split):
-                label = only_label(image, pairs[image])
-                listing.entries.append(
-                    Entry(image, label or image, partial(_draw, label, classes), classes.legend, split)
-                )
+    splits = declared_splits(tree, lists, list(pairs), listing)
+    for image, split in in_labelled_splits(listing, splits, pairs, "labels").items():
+        classes = classes_for(next(iter(pairs[image]), image).folders)
+        with listing.collecting(split):
+            label = only_label(image, pairs[image])
+            listing.entries.append(Entry(image, label or image, partial(_draw, label, classes), classes.legend, split))
 
 
 def _number(classes: ClassList) -> _Classes:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cil.learner.readers.class_lists import ClassLists, read_yaml
-from cil.learner.readers.layout import SPLITS, Split, split_in_name, split_of
+from cil.learner.readers.layout import SPLITS, Split, folder_splits, split_in_name, split_of
 from cil.learner.readers.listing import Listing
 from cil.learner.readers.locate import Locator, path_parts
 from cil.learner.readers.tree import File, Tree, fold
@@ -11,7 +11,7 @@ from cil.runtime.errors import CilError
 
 
 def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listing: Listing) -> dict[File, Split]:
-    """The images that are held out although their folder's name may not say so."""
+    """Each image's split. An image can be held out although its folder's name does not say so."""
     members: dict[Split, set[File]] = {"test": set(), "validation": set(), "train": set()}
     image_lists = {file: SPLITS[fold(file.stem)] for file in tree.with_suffix(".txt") if _is_image_list(file)}
     for config in (file for file in lists.files.values() if file.suffix in (".yaml", ".yml")):
@@ -34,7 +34,7 @@ def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listi
             with listing.collecting(split):
                 members[split].update(locator.find(line, file, split) for line in file.lines())
     # People without a validation set point `val` at their training images.
-    return {
+    return folder_splits(images) | {
         image: split
         for split in ("test", "validation")
         for image in members[split]

@@ -72,6 +72,24 @@ def test_masks_are_noticed_where_many_folders_reuse_their_names(tmp_path):
     assert "holds masks" in refusal(tmp_path)
 
 
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("case{}/rgb.png", "case{}/seg.png"),
+        ("left/bonn_{}_leftImg8bit.png", "fine/bonn_{}_gtFine_labelIds.png"),
+        ("photos/DSC10{}.jpg", "truth/{}.png"),
+    ],
+)
+def test_crisp_masks_are_noticed_whatever_their_names_and_scale(tmp_path, image, mask, step):
+    for number, picture in enumerate(SCENE):
+        put(tmp_path / image.format(number), picture.image)
+        put(tmp_path / mask.format(number), picture.mask[::step, ::step])
+    assert "holds masks" in refusal(tmp_path)
+    put(tmp_path / "all.csv", f"path,label\n{image.format(0)},photo\n{mask.format(0)},drawing")
+    assert classes_of(read_dataset(tmp_path)) == ["drawing", "photo"]
+
+
 def test_background_may_come_with_empty_label_files(tmp_path):
     put(tmp_path / "a.png", noise(0))
     put(tmp_path / "a.txt", "\n")
@@ -94,12 +112,22 @@ def test_classes_may_reuse_names_and_be_plain(tmp_path):
         ({"day1/a.png": 0, "day2/b.png": 0, "annotations.xml": "<annotations></annotations>"}, "CVAT's own XML"),
         ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"coordinates": {"x": 1}}]'}, "a format of shapes"),
         ({"a/1.png": 0, "a/1.xml": "<annotation><object><polygon><pt/></polygon></object></annotation>"}, "shapes"),
-        ({"image_2/7.png": 0, "other/8.png": 0, "boxes/7.txt": "Car 0 0", "boxes/8.txt": ""}, "named after most"),
+        (
+            {"image_2/7.png": 0, "other/8.png": 0, "boxes/7.txt": "Car 0 0 -1.5 9", "boxes/8.txt": ""},
+            "named after most",
+        ),
         ({"photos/a.png": 0, "arrays/a.npy": b"\x93NUMPY"}, "named after most"),
         ({"photos/a.png": 0, "out/task-1-annotation-2-by-1-tag-cat-0.png": 0}, "Label Studio's brush masks"),
         ({"train/good/0.png": 0, "test/cut/0.png": 0, "ground_truth/cut/0_mask.png": 0}, "holds masks beside"),
         ({"left/train/bonn/a.png": 0, "fine/train/bonn/b.png": 0}, "splits inside other folders"),
         ({"images/a.png": 0, "seg/b.png": 0}, "no labels"),
+        ({"photos/a.png": 0, "photos/a.txt": "cat"}, "no labels"),
+        ({"train/a.png": 0, "train/_annotations.txt": "a.png 1,2,30,40,0"}, "no labels"),
+        ({"data/a.png": 0, "metadata.parquet": b"PAR1"}, "no labels"),
+        ({"scans/a.png": 0, "volumes/a.nii": b"n+1"}, "named after most"),
+        ({"frames/a.png": 0, "metadata.jsonl": '{"file_name": "a.png", "label": "cat"}'}, "no labels"),
+        ({"day1/a.png": 0, "day2/b.png": 0, "out.manifest": '{"boxes": [{"left": 1}]}'}, "a format of shapes"),
+        ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"bbox": [1, 2.5, 3, 4]}]'}, "a format of shapes"),
         ({"a.png": 0, "all.csv": "file\na.png"}, "no column is headed label"),
         ({"a.png": 0, "b.png": 0, "all.csv": "file,width\na.png,64\nb.png,64"}, "no column is headed label"),
         ({"a.png": 0, "b.png": 0, "all.csv": "image,truth\na.png,b.png"}, "no column is headed label"),
@@ -207,8 +235,18 @@ def test_flags_and_groups_as_converters_write_them(tmp_path):
     file = write_labelme(tmp_path / "labelme") / "first.json"
     edit_json(file, lambda document: document.update(flags=[]))
     edit_json(file, lambda document: document["shapes"][0].update(group_id=1.0))
+    edit_json(file.with_stem("second"), lambda document: document.update(flags={"drawn by": "Ann"}))
     for folder in tmp_path.iterdir():
         assert_scene(read_dataset(folder))
+
+
+def test_a_coco_annotation_without_a_shape(tmp_path):
+    empty = {"image_id": 20, "category_id": 7, "segmentation": [], "bbox": []}
+    edit_json(write_coco(tmp_path) / COCO, lambda document: document["annotations"].append(empty))
+    assert_scene(data := read_dataset(tmp_path))
+    assert "neither a segmentation nor a bbox are left out" in notes(data)
+    edit_json(tmp_path / COCO, lambda document: document.update(annotations=[empty]))
+    assert "export whole-image labels as a folder" in refusal(tmp_path)
 
 
 def test_a_coco_object_marked_ignore_is_ignored(tmp_path):
@@ -224,6 +262,7 @@ def test_a_coco_object_marked_ignore_is_ignored(tmp_path):
         ([0, 1, 255], "names: [road, cat]", ("road", "cat", "ignored")),
         ([0, 1, 2], "names: [background, cat, dog]", ("background", "cat", "dog")),
         ([0, 1, 1], "names: [crack]", ("background", "crack", "crack")),
+        ([0, 255, 255], "names: [crack]\nlabel_mapping: {0: 0, 255: 1}", ("background", "crack", "crack")),
         ([0, 1, 2], "names: [cat, dog]\nlabel_mapping: {0: ignore_label, 1: 0, 2: 1}", ("ignored", "cat", "dog")),
         ([7, 9, 1], "names: [road, dog]\nlabel_mapping: {-1: ignore_label, 7: 0, 9: 0}", ("road", "road", "dog")),
     ],

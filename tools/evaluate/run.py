@@ -60,7 +60,12 @@ def evaluate_model(
     region.check_task(settings.task)
     with progress_bars() as progress:
         data = read_dataset(
-            folder, scoring=True, value_range=settings.value_range, mask_threshold=mask_threshold, progress=progress
+            folder,
+            scoring=True,
+            value_range=settings.value_range,
+            mask_threshold=mask_threshold,
+            model_task=settings.task,
+            progress=progress,
         )
         check_task(data, snapshot)
         predictor = Predictor(model, engine=engine, roi=roi, tile=tile)
