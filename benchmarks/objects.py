@@ -182,7 +182,9 @@ def report_stillness(test: Sequence[Labelled], scale: float) -> None:
                 if (np.add(box.corners[:2], box.corners[2:]) / 2 // QUIET_SIDE).tolist() == [column, row]:
                     looks_by_visit[row, column, box.track] += not still
     missed = list(looks_by_visit.values()).count(0)
-    print(f"In squares, {np.mean(stills):.0%} of frames are still, and {missed} of {len(looks_by_visit)} entries missed")
+    print(
+        f"In squares, {np.mean(stills):.0%} of frames are still, and {missed} of {len(looks_by_visit)} entries missed"
+    )
 
 
 def main() -> None:

@@ -119,4 +119,4 @@ class Backbone:
 
 
 def _digest(images: Pixels) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(images)).digest()
+    return hashlib.sha256(np.ascontiguousarray(images).data).digest()

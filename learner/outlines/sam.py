@@ -1,6 +1,7 @@
 """Segment Anything 2.1, run at half of its published size."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ class Sam:
     def __init__(self, device: Device, weights: Path | None = None) -> None:
         published = load_pretrained(NAME, weights)
         # The library's defaults are this network, so the weights are the only file to fetch.
-        config = Sam2Config()
+        config: Any = Sam2Config()  # its parts are declared as dictionaries too
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
         with torch.device("meta"):

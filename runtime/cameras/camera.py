@@ -100,7 +100,7 @@ class Camera:
                     self.region.box(frame.pixels)
                     if still := step is not None and self._is_still(frame, step, report.result):
                         look = self._last_look
-                    elif look := step and turns.submit(self._look, frame, step).result():
+                    elif look := turns.submit(self._look, frame, step).result() if step else None:
                         frame, self._last_look = look.frame, look
                 except CilError as error:  # such as a frame too small for --roi
                     self._note(str(error))

@@ -7,6 +7,8 @@ and at 3840×2160 would cost two thirds as much as the backbone.
 import numpy as np
 import onnx.parser
 
+from cil.runtime.arrays import Array
+
 # TensorRT lets nothing but a cast read a UINT8 input, so even the shape is taken after it.
 _GRAPH = """
 <ir_version: 8, opset_import: ["": 18]>
@@ -74,7 +76,7 @@ def resize_graph(size_wh: tuple[int, int]) -> bytes:
     rows, columns = _RESIZE_FIRST_AXIS.format(n="rows", axis="zero"), _RESIZE_FIRST_AXIS.format(n="columns", axis="one")
     model = onnx.parser.parse_model(_GRAPH.format(width=width, height=height, rows=rows, columns=columns))
     for axis, length in (("rows", height), ("columns", width)):
-        constants = {
+        constants: dict[str, Array] = {
             "target_count": np.array(length, np.int64),
             "target_length": np.array(length, np.float32),
             "centres": np.arange(length, dtype=np.float32)[:, None] + 0.5,

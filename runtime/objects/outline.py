@@ -41,7 +41,8 @@ def trace(mask: Array) -> Array:
     by_column = np.lexsort((upper_first, rows, columns))
     vertical_partner = np.empty_like(index)
     vertical_partner[by_column] = by_column[index ^ 1]
-    partners, path, corner = vertical_partner.tolist(), [], 0
+    partners, corner = vertical_partner.tolist(), 0
+    path: list[int] = []
     while not path or corner:
         path += [corner, corner ^ 1]
         corner = partners[corner ^ 1]

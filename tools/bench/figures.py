@@ -118,11 +118,12 @@ class Figures:
         figure = Figure(figsize=(8, 5.5), layout="constrained")
         axes, colours = figure.subplots(), self._colours[1 : len(labels) + 1]
         for vectors, pair, colour in zip(features, np.stack([saved, real], 1), colours / WHITE, strict=True):
-            axes.scatter(*((vectors - origin) @ directions).T, s=6, color=colour, alpha=0.3, linewidths=0)
+            across, up = ((vectors - origin) @ directions).T
+            axes.scatter(across, up, s=6, color=colour, alpha=0.3, linewidths=0)
             before, after = (pair - origin) @ directions
             axes.plot(*np.transpose([before, after]), color="black", linewidth=0.8)
             for point, marker in ((before, "o"), (after, "^")):
-                axes.scatter(*point, s=70, marker=marker, color=colour, edgecolors="black", zorder=3)
+                axes.scatter(point[0], point[1], s=70, marker=marker, color=colour, edgecolors="black", zorder=3)
         distance, length = np.linalg.norm(real - saved, axis=1).mean(), np.linalg.norm(saved, axis=1).mean()
         axes.set_title(f"Prototypes as saved (●) and now (▲): {distance:.3g} apart, at a length of {length:.3g}")
         axes.set(xlabel="First principal axis", ylabel="Second principal axis")
@@ -142,7 +143,7 @@ class Figures:
 
     @staticmethod
     def _legend(figure: Figure, colours: Mapping[str, Pixels]) -> None:
-        patches = [Patch(color=colour / WHITE) for colour in colours.values()]
+        patches = [Patch(color=(colour / WHITE).tolist()) for colour in colours.values()]
         legend = figure.legend(patches, [""] * len(patches), loc="outside right center", frameon=False)
         for text, name in zip(legend.get_texts(), colours, strict=True):
             text.set(text=name, parse_math=False)  # as labels, names with "_" or "$" would be read as markup

@@ -1,6 +1,6 @@
 """`cil doctor`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -50,7 +50,7 @@ def doctor(
     failed += [trial.engine for trial in trials if trial.problem]
     failed += [task.name for task in tasks if task.state == "problem"]
     if as_json:
-        parts = {"checks": findings, "engines": trials, "tasks": tasks}
+        parts: dict[str, list[Any]] = {"checks": findings, "engines": trials, "tasks": tasks}
         print_json({"ok": not failed} | {key: [vars(item) for item in items] for key, items in parts.items()})
     elif full:
         _print_trials(trials)

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -96,12 +96,12 @@ def _obstacle_to_learning(weights: Path | None) -> str | None:
     return None
 
 
-def _run(name: str, arguments: list[str | Path], attend: Callable[[Child], str]) -> Task:
+def _run(name: str, arguments: Sequence[object], attend: Callable[[Child], str]) -> Task:
     """`attend` sees the command to its end, and says what came of it."""
     environment = {
         key: value for key, value in os.environ.items() if not key.startswith("CIL_") or key in _SETTINGS_PASSED_ON
     }
-    command, started = [sys.executable, "-m", "cil", *arguments], time.perf_counter()
+    command, started = [sys.executable, "-m", "cil", *map(str, arguments)], time.perf_counter()
     state: State = "ok"
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,

@@ -44,7 +44,8 @@ class Outlining:
             self._outliners.pop(frame_id, None)
 
     def _outliner(self, frame_id: str, pixels: Pixels) -> Outliner:
-        self._outliners[frame_id] = self._outliners.pop(frame_id, None) or Outliner(self._sam, pixels)
+        kept = self._outliners.pop(frame_id, None)
+        self._outliners[frame_id] = kept or Outliner(self._sam, pixels)
         if len(self._outliners) > FRAMES_KEPT:
             del self._outliners[next(iter(self._outliners))]
         return self._outliners[frame_id]
