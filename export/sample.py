@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from cil.export.graph import Graph
+from cil.export.boxes import BOX_OUTPUTS
+from cil.export.head import segmentation_head
+from cil.export.pixel_terms import TERMS
+from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import PATCH, patch_grid, vit_graph
 from cil.runtime.arrays import Array
 from cil.runtime.folder import ModelFolder, Snapshot, sha256
@@ -14,6 +17,7 @@ from cil.runtime.manifest import Manifest, Role, Settings
 
 CLASSES = 20
 WIDTH, DEPTH = 384, 12  # of DINOv2-S
+HIDDEN, EXPERT_UNITS, POOLING_TEMPERATURE = 256, 32, 0.2  # as in a learned head
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ def sample_step(size_wh: tuple[int, int] = (336, 336), *, width: int = WIDTH, de
     weights = random_weights(size_wh, width, depth)
     graphs: dict[Role, bytes] = {
         "backbone": vit_graph(weights, size_wh, {depth: width}, dense=True, neighbour_share=0.5),
-        "head": _head(patch_grid(size_wh)[::-1], width),
+        "head": _head(size_wh, width),
     }
     settings = Settings(task="segmentation", method="mixture", backbone="random", size=size_wh, recipe={})
     manifest = Manifest.empty(settings).with_classes((f"class {n}", f"{n:016x}") for n in range(1, CLASSES + 1))
@@ -62,11 +66,22 @@ def random_weights(size_wh: tuple[int, int], width: int, depth: int) -> dict[str
     return weights
 
 
-def _head(grid_hw: tuple[int, ...], width: int) -> bytes:
-    graph, rng = Graph("head"), np.random.default_rng(1)
-    patches = graph.input("features", np.float32, ["N", grid_hw[0] * grid_hw[1], width])
-    scores = graph.op("Transpose", graph.op("MatMul", patches, rng.normal(size=(width, CLASSES + 1))), perm=[0, 2, 1])
-    scores = graph.resize(graph.op("Reshape", scores, graph.ints(0, 0, *grid_hw)), (PATCH, PATCH))
-    shape: list[int | str] = ["N", grid_hw[0] * PATCH, grid_hw[1] * PATCH]
-    graph.output("labels", graph.best_value(scores, np.arange(CLASSES + 1)), np.int32, shape)
-    return graph.serialize()
+def _head(size_wh: tuple[int, int], width: int) -> bytes:
+    """The mixture method's own, with experts and boxes, so that an engine meets all of its operators."""
+    rng, classes, cells = np.random.default_rng(1), CLASSES + 1, SIDE**2
+    layers = {
+        "hidden": (HIDDEN, width),
+        "expert": (classes, EXPERT_UNITS, width),
+        "class": (classes, cells, HIDDEN + EXPERT_UNITS),
+        "box": (classes, cells * BOX_OUTPUTS, HIDDEN + EXPERT_UNITS),
+        "pixel": (classes, TERMS),
+    }
+    weights: dict[str, Array] = {"values": np.arange(classes, dtype=np.int32)}
+    for name, shape in layers.items():
+        weights[f"{name}_weight"] = rng.normal(scale=2 * shape[-1] ** -0.5, size=shape)
+        weights[f"{name}_bias"] = rng.normal(scale=0.1, size=shape[:-1])
+    weights |= dict.fromkeys(("boxed", "boost", "gain", "sensitivity"), np.ones(classes))
+    weights |= dict.fromkeys(("even_boost", "pooled_share"), np.full(classes, 0.5))
+    across, down = patch_grid(size_wh)
+    upsampling = Upsampling((across * SIDE, down * SIDE), colour_sigma=38, space_sigma=0.7)
+    return segmentation_head(weights, np.zeros(width), np.ones(width), size_wh, POOLING_TEMPERATURE, upsampling)

@@ -31,6 +31,7 @@ def write_engines(snapshot: Snapshot, out: Path, precision: Precision) -> bool:
         "task": manifest.settings.task,
         "size": manifest.settings.size,
         "names": manifest.names,
+        "tile": manifest.settings.tile,
         "value_range": manifest.settings.value_range,
         "sha256": {name: sha256(data) for name, data in files.items()},
     }

@@ -14,6 +14,7 @@ from cil.runtime.images import resize_image
 
 MAX_PIXEL_ERROR = 2  # grey levels
 MAX_FEATURE_ERROR = 0.05  # relative, in the Euclidean norm
+MAX_OUTPUT_ERROR = 0.05  # of a head's scores, confidence and boxes, likewise
 MIN_AGREEMENT = 0.98
 MIN_LABELS_COMPARED = 100
 SCATTER = (0.0, 1.0, 4.0)  # in units of the features' own size
@@ -50,19 +51,33 @@ def check_head(backend: Backend, stage: Stage, graph: bytes, probe: dict[str, Ar
     reference, rng = CpuBackend().load(graph, "head"), np.random.default_rng(0)
     features = probe["features"]
     size = float(np.sqrt(np.square(features).mean()))
-    pairs: list[tuple[Array, Array]] = []
-    while sum(labels.size for labels, _ in pairs) < MIN_LABELS_COMPARED:  # a classifier gives one label a run
+    runs: list[dict[str, Array]] = []
+    true_runs: list[dict[str, Array]] = []
+    while sum(run["labels"].size for run in runs) < MIN_LABELS_COMPARED:  # a classifier gives one label a run
         for scatter in SCATTER:
             tensors = probe | {"features": features + scatter * size * rng.standard_normal(features.shape, np.float32)}
-            outputs = {name: backend.download(tensor) for name, tensor in stage(tensors).items()}
-            if not all(np.isfinite(output).all() for output in outputs.values()):
-                raise _wrong(backend, "its scores hold NaN or infinity")
-            pairs.append((outputs["labels"], reference(tensors)["labels"]))
-    found, expected = (np.stack(side) for side in zip(*pairs, strict=True))
+            runs.append({name: backend.download(tensor) for name, tensor in stage(tensors).items()})
+            true_runs.append(reference(tensors))
+    found, expected = ({name: np.stack([run[name] for run in side]) for name in side[0]} for side in (runs, true_runs))
+    if not all(np.isfinite(output).all() for output in found.values()):
+        raise _wrong(backend, "its scores hold NaN or infinity")
+    _check_labels(backend, found.pop("labels"), expected["labels"])
+    for name, output in found.items():
+        _check_numbers(backend, name, output, expected[name])
+
+
+def _check_labels(backend: Backend, found: Array, expected: Array) -> None:
     if found.min() == found.max() and expected.min() < expected.max():
         raise _wrong(backend, "its mask collapses to one class")
     if (agreement := (found == expected).mean()) < MIN_AGREEMENT:
         raise _wrong(backend, f"only {agreement:.1%} of its labels agree")
+
+
+def _check_numbers(backend: Backend, name: str, found: Array, expected: Array) -> None:
+    if name == "boxes":  # a vote counts by its score, and where that is 0, engines may differ on the class
+        found, expected = (votes * votes[..., 1:2] for votes in (found, expected))
+    if (error := np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1)) > MAX_OUTPUT_ERROR:
+        raise _wrong(backend, f"its output `{name}` is off by {error:.0%}")
 
 
 def _wrong(backend: Backend, fault: str) -> EngineRefused:

@@ -91,6 +91,15 @@ def test_a_wrong_engine_is_refused(step, part, fault, cause):
         Engine(Faulty(part, fault), step)
 
 
+@pytest.mark.parametrize(
+    ("output", "fault"),
+    [("confidence", np.sqrt), ("boxes", lambda votes: votes * np.float32([1, 1, 0.5, 0.5, 0.5, 0.5]))],
+)
+def test_an_engine_with_right_labels_and_other_outputs_wrong_is_refused(output, fault):
+    with pytest.raises(EngineRefused, match=f"`{output}` is off"):
+        Engine(Faulty("head", fault, only=output), sample_step((56, 42), width=64, depth=1))
+
+
 @pytest.mark.parametrize("name", ["trt", "cuda"])
 def test_without_a_gpu_a_named_engine_is_refused_and_auto_takes_the_cpu(step, name, monkeypatch):
     for module in (gpu, choice):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -6,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from google.protobuf import text_format
+from msgspec import structs
 from server.harness import flag, flag_labels
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 from tritonclient.grpc import model_config_pb2
@@ -13,6 +15,7 @@ from tritonclient.grpc import model_config_pb2
 from cil.export.formats import export_model
 from cil.export.formats.trt import write_engines
 from cil.export.sample import sample_step
+from cil.export.whole import whole_graph
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.trt import TrtBackend
 from cil.runtime.errors import CilError
@@ -106,3 +109,23 @@ def test_tensorrt_builds_a_transformer_in_fp16_at_about_half_the_size(tmp_path):
         write_engines(step, tmp_path / precision, precision)
     half, full = ((tmp_path / name / "backbone.engine").stat().st_size for name in ("fp16", "fp32"))
     assert half < 0.7 * full
+
+
+@needs_builder
+def test_tensorrt_builds_every_output_of_a_learned_head_and_names_the_tile(tmp_path):
+    step = sample_step((60, 40), width=64, depth=1)  # not a whole number of patches, which adds operators
+    tiled = structs.replace(step.manifest, settings=structs.replace(step.manifest.settings, tile=(120, 80)))
+    write_engines(replace(step, manifest=tiled), tmp_path / "out", "fp16")
+    plan = (tmp_path / "out/head.engine").read_bytes()
+    assert all(name in plan for name in (b"labels", b"confidence", b"boxes"))
+    assert json.loads((tmp_path / "out/engines.json").read_text())["tile"] == [120, 80]
+
+
+def test_the_onnx_file_has_the_outputs_that_the_manual_lists():
+    step, images = sample_step((60, 40), width=64, depth=1), np.stack([flag(60, 40), flag(60, 40)[:, ::-1]])
+    session = onnxruntime.InferenceSession(whole_graph(step, "fp32").SerializeToString())
+    labels, confidence, boxes = session.run(["labels", "confidence", "boxes"], {"image": images})
+    assert labels.shape == confidence.shape == (2, 40, 60) and boxes.shape == (2, 2 * 3, 2 * 4, 6)
+    assert confidence.min() > 0 and confidence.max() <= 1
+    assert (boxes[..., 2:4] < boxes[..., 4:]).all()
+    assert np.allclose(session.run(["boxes"], {"image": images[1:]})[0], boxes[1:], atol=1e-3)
