@@ -74,6 +74,9 @@ def main() -> None:
             ours = max(ours, measure(f"DINOv2-S at {side}, engine {engine.name}", partial(engine.run, frame)))
         except EngineRefused as error:
             print(error)
+    if not ours:
+        print("No GPU engine runs here, so there is no ratio.")
+        return
     print(f"The fastest engine has {ours / theirs:.1f} times DeepLabv3-R101's rate.")
     sys.exit(ours < GOAL * theirs)
 

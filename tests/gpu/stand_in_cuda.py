@@ -8,14 +8,13 @@ beyond it, so it says nothing of a GPU's numbers or speed.
 import traceback
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from unittest.mock import patch
 
 import torch
 import torch._dynamo  # optimisers import it late, and it must meet the real torch.Generator
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 ORIN, TURING = (8, 7), (7, 5)
@@ -68,7 +67,10 @@ def _resides(tensor):
 
 
 def _tensors(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    """It runs several times for each kernel, and torch's own walk of a tree is slow."""
+    if isinstance(tree, list | tuple):
+        return [tensor for branch in tree for tensor in _tensors(branch)]
+    return [tree] if isinstance(tree, torch.Tensor) else []
 
 
 def _settle(tree, *, on_device=True):
@@ -88,7 +90,7 @@ def _on_cpu(value):
 def _calling_line():
     for frame, line in traceback.walk_stack(None):
         if frame.f_globals.get("__name__", "").startswith("cil."):
-            return f"{'/'.join(Path(frame.f_code.co_filename).parts[-2:])}:{line}"
+            return f"{'/'.join(frame.f_code.co_filename.split('/')[-2:])}:{line}"
     return "outside cil"
 
 
@@ -176,7 +178,7 @@ class _Kernels(TorchDispatchMode):
 
     def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, kernel.overloadpacket.__name__
-        inputs = _tensors((args, kwargs))
+        inputs = _tensors((*args, *kwargs.values()))
         if not any(map(_resides, inputs)):
             result = kernel(*args, **kwargs)
             return _settle(result) if _Placement.making_on_device and not inputs else result
@@ -198,6 +200,8 @@ class _Kernels(TorchDispatchMode):
 
 
 def _depends_on_order(name, args):
+    if name == "cumsum" and torch.equal(args[0], args[0].round()):  # whole numbers add up exactly
+        return False
     if name not in ("index_add", "scatter_add"):
         return name in ADD_IN_ANY_ORDER and args[0].is_floating_point()
     target, dim, index, source = args[:4]

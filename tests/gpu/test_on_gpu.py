@@ -15,9 +15,11 @@ from cil.runtime.engines.check import probe_image
 from cil.runtime.engines.choice import GPU_BACKENDS, open_engine
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
+from cil.tools.doctor.engines import is_installed
 
 pytestmark = pytest.mark.skipif(not (find_gpu() or os.environ.get("CIL_REQUIRE_GPU")), reason="needs an NVIDIA GPU")
-each_engine = pytest.mark.parametrize("name", GPU_BACKENDS)
+NEEDS = {name: pytest.mark.skipif(not is_installed(name), reason=f"{name} is not installed") for name in GPU_BACKENDS}
+each_engine = pytest.mark.parametrize("name", [pytest.param(name, marks=mark) for name, mark in NEEDS.items()])
 
 
 @each_engine
@@ -49,6 +51,7 @@ def test_the_server_swaps_heads_on_the_gpu(name, tmp_path):
     assert [item["area"] for item in answer["classes"]] == np.bincount(flag_labels().ravel())[1:].tolist()
 
 
+@NEEDS["trt"]
 def test_exported_engines_are_verified(tmp_path):
     toy_step(tmp_path / "model", {"red": RED})
     assert json.loads((export_model(tmp_path / "model", "trt") / "engines.json").read_text())["verified"] is True

@@ -85,3 +85,10 @@ def test_waits_and_unrepeatable_kernels_are_logged():
             x.index_add(0, torch.tensor(places).to("cuda", non_blocking=True), torch.arange(3.0, device="cuda"))
     assert log.waits.total() == 4
     assert log.unrepeatable == {"multinomial at outside cil": 1, "index_add at outside cil": 1}
+
+
+@pytest.mark.parametrize(("term", "repeats"), [(0.1, False), (1.0, True)])
+def test_a_running_sum_repeats_only_for_whole_numbers(term, repeats):
+    with stand_in_cuda() as log:
+        (ones(3) * term).cumsum(0)
+    assert (not log.unrepeatable) == repeats
