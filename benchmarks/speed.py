@@ -1,6 +1,7 @@
 """A frame's time in cil, in DeepLabv3-R101 and in any other network, taken turn by turn.
 
-    python benchmarks/speed.py IMAGE MODEL... [--engines cpu openvino] [--peers FILE.onnx...] [--earlier CHECKOUT]
+    python benchmarks/speed.py IMAGE MODEL... [--engines cpu openvino] [--peers FILE.onnx...]
+                               [--earlier CHECKOUT MODEL...]
 
 Each contender has a process of its own, and in each round runs once while the others wait. Ratios are taken within a
 round, so a machine whose speed drifts moves them little. OMP_NUM_THREADS sets the threads of all.
@@ -81,10 +82,11 @@ class Contender:
         )
         engine = self._reply()
         self.name = f"{name}, `{engine}`" if engine else name
+        self.seconds: list[float] = []
 
-    def seconds(self, clock: str) -> float:
+    def take_turn(self, clock: str) -> None:
         print(clock, file=self._process.stdin, flush=True)
-        return float(self._reply())
+        self.seconds.append(float(self._reply()))
 
     def _reply(self) -> str:
         if not self._process.stdout or not (line := self._process.stdout.readline()):
@@ -94,31 +96,43 @@ class Contender:
 
 def main() -> None:
     from cil.runtime.engines.processor import cpu_name, cpu_threads
-    from cil.runtime.folder import ModelFolder
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("image", type=Path)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--engines", nargs="+", default=["auto"])
     parser.add_argument("--peers", type=Path, nargs="+", default=[], help="ONNX files with float inputs of fixed size")
-    parser.add_argument("--earlier", type=Path, help="a checkout of release 0.1, to run the models of format 1 too")
+    parser.add_argument("--earlier", type=Path, nargs="+", default=[], help="another checkout, and models that it runs")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--clock", choices=CLOCKS, default="wall", help="cpu suits one thread on a shared machine")
     given = parser.parse_args()
     with ExitStack() as stack:
-        contenders = [Contender(stack, BASELINE, "deeplab")]
-        contenders += [Contender(stack, path.stem, "peer", path) for path in given.peers]
+        rivals, ours = [Contender(stack, BASELINE, "deeplab")], []
+        rivals += [Contender(stack, path.stem, "peer", path) for path in given.peers]
         for model in given.models:
-            contenders += [Contender(stack, model.name, "cil", model, name, given.image) for name in given.engines]
-            if given.earlier and ModelFolder(model).load().manifest.format == 1:
-                name = f"{model.name} in release 0.1"
-                contenders.append(Contender(stack, name, "cil", model, "cpu", given.image, checkout=given.earlier))
-        seconds = np.array([[each.seconds(given.clock) for each in contenders] for _ in range(given.rounds)])
-    print(f"{cpu_name()}, threads: {cpu_threads()}, {given.rounds} rounds by the {given.clock} clock\n")
-    print(f"| A frame | Median ms | Times {BASELINE} | Its quartiles |\n|---|---|---|---|")
-    for contender, own in zip(contenders, seconds.T, strict=True):
-        low, median, high = np.percentile(seconds[:, 0] / own, (25, 50, 75))
-        print(f"| {contender.name} | {1000 * np.median(own):,.0f} | {median:.1f} | {low:.1f} to {high:.1f} |")
+            ours += [Contender(stack, model.name, "cil", model, name, given.image) for name in given.engines]
+        for model in given.earlier[1:]:
+            name = f"{model.name} in {given.earlier[0].name}"
+            rivals.append(Contender(stack, name, "cil", model, "cpu", given.image, checkout=given.earlier[0]))
+        for _ in range(given.rounds):
+            for contender in (*rivals, *ours):
+                contender.take_turn(given.clock)
+    print(f"{cpu_name()}, threads: {cpu_threads()}, {given.rounds} rounds by the {given.clock} clock")
+    print_tables(rivals, ours)
+
+
+def print_tables(rivals: list[Contender], ours: list[Contender]) -> None:
+    print(f"\n| A frame | Median ms | Times as fast as {BASELINE} (quartiles) |\n|---|---|---|")
+    for each in (*rivals, *ours):
+        print(f"| {each.name} | {1000 * np.median(each.seconds):,.0f} | {ratio(rivals[0], each, digits=1)} |")
+    print(f"\n| cil's time over that of | {' | '.join(each.name for each in ours)} |\n|---{'|---' * len(ours)}|")
+    for rival in rivals[1:]:
+        print(f"| {rival.name} | {' | '.join(ratio(each, rival, digits=2) for each in ours)} |")
+
+
+def ratio(first: Contender, second: Contender, *, digits: int) -> str:
+    low, median, high = np.percentile(np.divide(first.seconds, second.seconds), (25, 50, 75))
+    return f"{median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 if __name__ == "__main__":
