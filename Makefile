@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO ?= cil-demo
 BIN = $(VENV)/bin
+# Container images often set this. Packages are installed uncompiled, so every process would then compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install install-dev
 
