@@ -92,13 +92,13 @@ def first_lesson(server, browser):
 
 @pytest.fixture
 def taught(server, first_lesson):
-    """The server at its first step, with a clear desk, to which it is brought back."""
+    """The server with its first class alone and a clear desk, to which it is brought back."""
     yield server
     wait_for(lambda: server.http.delete("/teach/frames").is_success)
     while len(ModelFolder(server.traced.cwd() + "/cil-model").load().manifest.steps) > 1:
         if finish(server, "undo")["state"] != "done":
             break
-    wait_for(lambda: server.status()["names"] == ["background", "ball"])
+    wait_for(lambda: [entry["name"] for entry in server.http.get("/live.json").json()["legend"]] == ["ball"])
 
 
 def state(server):
