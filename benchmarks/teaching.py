@@ -8,7 +8,6 @@ import argparse
 import io
 import json
 import resource
-import shutil
 import statistics
 import tempfile
 import time
@@ -75,12 +74,11 @@ class Teacher:
             with self.timed(self.clicks):
                 marks.append({"class": name, **self.ask("POST", f"{frame}/outline", {"clicks": [[x, y, True]]})})
         self.ask("PUT", f"{frame}/marks", {"marks": marks, "complete": [name]})
-        self.wait(lambda: not self.ask("GET", "/teach")["preparing"])
         return np.any([np.asarray(RunMask(mark["runs"], image.shape[:2])) for mark in marks], axis=0)
 
-    def teach(self) -> None:
-        """Until the camera's picture comes from the new step."""
-        self.ask("POST", "/teach/step", {})
+    def change(self, path: str) -> None:
+        """Until the camera's picture comes from the changed model."""
+        self.ask("POST", path, {})
         self.wait(lambda: self.ask("GET", "/teach")["job"]["state"] != "running")
         job = self.ask("GET", "/teach")["job"]
         if job["state"] != "done" or not job["report"]["changed"]:
@@ -103,29 +101,41 @@ def median(costs: list[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def measure_speed(teacher: Teacher, frames: dict[int, Pixels], work: Path) -> None:
-    """A first step, and then a further class from the same frames mirrored."""
-    for step, (name, flip) in enumerate([("car", False), ("mirrored car", True)], 1):
-        folder, twin = work / name, work / f"twin{step}"
-        for part in ("images", "masks"):
-            (folder / part).mkdir(parents=True)
-        (folder / "classes.txt").write_text(f"background\n{name}\n")
-        for number, image in frames.items():
-            points = [(image.shape[1] - x if flip else x, y) for x, y in CLICKS[number]]
-            image = np.ascontiguousarray(image[:, ::-1] if flip else image)
-            (folder / f"masks/{number}.png").write_bytes(encoded(teacher.mark(image, points, name).astype(np.uint8)))
-            (folder / f"images/{number}.png").write_bytes(encoded(image))
-        if step > 1:
-            shutil.copytree(work / "model", twin)
-        taught: list[Cost] = []
-        with teacher.timed(taught):
-            teacher.teach()
-        print(f"Step {step}. Teach to the live picture: {taught[0]}. cil learn: {time_command(folder, twin)}")
+def teach_timed(teacher: Teacher, frames: dict[int, Pixels], folder: Path, pause: float, *, mirrored: bool) -> Cost:
+    """The class has the name of `folder`, which gets the same frames and masks for `cil learn`."""
+    for part in ("images", "masks"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    (folder / "classes.txt").write_text(f"background\n{folder.name}\n")
+    files = {}
+    for number, image in frames.items():
+        points = [(image.shape[1] - x if mirrored else x, y) for x, y in CLICKS[number]]
+        image = np.ascontiguousarray(image[:, ::-1] if mirrored else image)
+        files[f"images/{number}.png"] = image
+        files[f"masks/{number}.png"] = teacher.mark(image, points, folder.name).astype(np.uint8)
+        time.sleep(pause)
+    taught: list[Cost] = []
+    with teacher.timed(taught):
+        teacher.change("/teach/step")
+    for name, pixels in files.items():
+        (folder / name).write_bytes(encoded(pixels))
+    return taught[0]
+
+
+def measure_speed(teacher: Teacher, frames: dict[int, Pixels], work: Path, pause: float) -> None:
+    """A first class, and then a second from the same frames mirrored. That one is taught again without any pause."""
+    first, second, twin = work / "car", work / "mirrored car", work / "twin"
+    print(f"Teach, a first class: {teach_timed(teacher, frames, first, pause, mirrored=False)}", flush=True)
+    print(f"cil learn, a first class: {time_command(first, twin)}", flush=True)
+    print(f"Teach, a second class: {teach_timed(teacher, frames, second, pause, mirrored=True)}", flush=True)
+    teacher.change("/teach/undo")
+    print(f"The same without a pause: {teach_timed(teacher, frames, second, 0, mirrored=True)}", flush=True)
+    print(f"cil learn, a second class: {time_command(second, twin)}", flush=True)
     served: list[Cost] = []
     for body in map(encoded, frames.values()):
         with teacher.timed(served):
             teacher.ask("POST", "/predict", body)
-    print(f"A click: {median(teacher.clicks)}. A served frame: {median(served)}")
+    slowest = max(teacher.clicks).wall
+    print(f"A click: {median(teacher.clicks)}, and at most {slowest:.2f} s. A served frame: {median(served)}")
 
 
 def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, rounds: int) -> None:
@@ -133,7 +143,7 @@ def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, roun
     for number in range(1, rounds + 1):
         chosen = list(frames)[number % len(frames)]
         teacher.mark((frames[chosen] * (1 - number / 200)).astype(np.uint8), CLICKS[chosen], "car")
-        teacher.teach()
+        teacher.change("/teach/step")
         if number % 5 == 0:
             time.sleep(2.5)  # freed memory goes back to the system every 2 s
             server, worker = (process.memory_info().rss / 2**20 for process in teacher.processes)
@@ -145,6 +155,7 @@ def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, roun
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("video", type=Path)
+    parser.add_argument("--pause", type=float, default=5, help="seconds that the teacher spends on a marked frame")
     parser.add_argument("--rounds", type=int, help="teach so many rounds and watch the memory, in place of timing")
     parser.add_argument("--size", help="as for cil learn; only with --rounds")
     arguments = parser.parse_args()
@@ -156,7 +167,7 @@ def main() -> None:
             if arguments.rounds:
                 measure_rounds(Teacher(server), frames, work, arguments.rounds)
             else:
-                measure_speed(Teacher(server), frames, work)
+                measure_speed(Teacher(server), frames, work, arguments.pause)
 
 
 if __name__ == "__main__":

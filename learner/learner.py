@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rich.progress import Progress
 
 from cil.learner import records
+from cil.learner.ahead import StepAhead, identity
 from cil.learner.class_sizes import ClassSizes, class_sizes
 from cil.learner.dataset import Dataset
 from cil.learner.editing import Editor
@@ -19,7 +20,7 @@ from cil.learner.method import Step, load_method
 from cil.learner.outlines.boxes import sam_loader, with_masks_for_boxes
 from cil.learner.reading import Reading
 from cil.learner.report import StepReport, step_report
-from cil.learner.resident import PREPARED, Resident
+from cil.learner.resident import AHEAD, PREPARED, Resident
 from cil.learner.step import propose
 from cil.learner.verify import require_runtime
 from cil.runtime import history
@@ -109,12 +110,16 @@ class Learner:
                 step = self._step(
                     data, _with_limits(manifest, budget, unknown), previous, progress, seed, epochs, chosen
                 )
-                proposal = propose(step, implementation)
+                ahead: StepAhead | None = self._resident.take(AHEAD, identity(step))
+                proposal = ahead.proposal if ahead else propose(step, implementation)
                 if writer is None:
                     return StepReport(len(manifest.steps) + 1, False, (), 0, "", time.perf_counter() - started)
-                agreement, judgement = proposal.check_export(), proposal.judge(val_data)
+                agreement = ahead.export_agreement if ahead else proposal.check_export()
+                judgement = proposal.judge(val_data)
                 judgement.check(max_drop)
                 validation = proposal.score(data.validation).document() if data.validation else None
+                if callable(self._progress):
+                    self._progress("Commit", 0, 1)  # the listener's last chance to cancel
                 committed = proposal.commit(writer)
                 self._folder.checkpoint_path.unlink(missing_ok=True)
         outcome = proposal.outcome
@@ -191,8 +196,32 @@ class Learner:
         with progress_bars(show=self._progress) as progress, device.explaining_full_memory():
             prepare(backbone, settings, image, seed, progress)
 
+    def learn_ahead(
+        self, frames: Sequence[Frame], *, preset: str | None = None, size: Size | None = None, tile: Size | None = None
+    ) -> None:
+        """Learn the frames and change nothing, so that a `learn` of the same frames and model has only to commit.
+
+        It replaces the step that was learned ahead before; without frames, it only drops that one. It takes no lock.
+        """
+        self._resident.drop(AHEAD)
+        if not frames:
+            return
+        flags, previous = FixedFlags.parse(size=size, preset=preset, tile=tile), self._current()
+        flags.check(previous)
+        if previous and previous.manifest.settings.method != "mixture":
+            return  # the others train for long, and write checkpoints
+        mixture = load_method("mixture")
+        with progress_bars(show=self._progress) as progress:
+            data = Reading.of(previous, None, False, None, None).step_data(frames, progress)
+            data = with_masks_for_boxes(data, sam_loader(self._device, self._weights), progress)
+            manifest = previous.manifest if previous else Manifest.empty(flags.settings(data, {}, mixture.configure))
+            step = self._step(data, manifest, previous, progress, seed=0, epochs=None, options={})
+            proposal = propose(step, mixture)
+            self._resident.get(AHEAD, identity(step), lambda: StepAhead(proposal, proposal.check_export()))
+
     def release(self) -> None:
-        """Drop the features that `prepare` kept. The backbone stays loaded."""
+        """Drop what `prepare` and `learn_ahead` kept. The backbone stays loaded."""
+        self._resident.drop(AHEAD)
         self._resident.drop(PREPARED)
 
     def merge(self, other: PathLike, *, seed: int = 0, max_drop: float | None = None) -> StepReport:

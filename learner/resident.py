@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 PREPARED = "prepared"  # the features of frames that a coming step may learn
+AHEAD = "ahead"  # that whole step, uncommitted
 
 
 class Resident:
@@ -18,6 +19,11 @@ class Resident:
             self._values.pop(name, None)  # freed before its successor is loaded
             self._values[name] = version, load()
         return self._values[name][1]
+
+    def take(self, name: str, version: Hashable) -> Any:
+        """The value if it is of that version, or else None. Either way it is no longer kept."""
+        kept_version, value = self._values.pop(name, (None, None))
+        return value if kept_version == version else None
 
     def drop(self, name: str) -> None:
         self._values.pop(name, None)

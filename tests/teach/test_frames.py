@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import RED, toy_step
+from support import RED, folder_bytes, toy_step
 from teach.scenes import iou, scene
 
 from cil import CilError, Frame, Learner, Mark, Predictor
@@ -68,6 +68,30 @@ def test_named_frames_teach_a_classifier():
 def test_mistakes_are_named(frames, message):
     with pytest.raises(CilError, match=message):
         frames_dataset(frames, None)
+
+
+def test_a_step_that_was_learned_ahead_is_only_committed_and_only_if_nothing_changed(tmp_path):
+    def listen(stage, *_):
+        if stage in forbidden:
+            raise InterruptedError(stage)
+
+    image, masks = scene("cone")
+    frames, flags = [Frame(image, [Mark("cone", masks["cone"])])], {"size": (112, 84)}
+    learner, forbidden = Learner(tmp_path / "ahead", progress=listen), set()
+    learner.learn_ahead(frames, **flags)
+    assert not (tmp_path / "ahead").exists()
+    forbidden = {"Features", "Head"}
+    learner.learn(frames, **flags)
+    Learner(tmp_path / "plain").learn(frames, **flags)
+    assert folder_bytes(tmp_path / "ahead") == folder_bytes(tmp_path / "plain")
+
+    image, masks = scene("ball")
+    frames, forbidden = [Frame(image, [Mark("ball", masks["ball"])])], set()
+    learner.learn_ahead(frames)
+    learner.rename("cone", "hat")
+    forbidden = {"Features"}
+    with pytest.raises(InterruptedError, match="Features"):
+        learner.learn(frames)
 
 
 def test_a_learner_learns_from_boxes_in_memory(tmp_path, sam, monkeypatch):

@@ -173,8 +173,12 @@ def test_marking_teaching_and_editing_on_the_page(taught, browser):
         expect(page.get_by_label("Class of this mark")).to_have_value("<i>cone</i>")
         with visiting(browser, taught.url) as other:
             expect(other.locator("#teach-state")).to_contain_text("Someone else is teaching")
+        (worker,) = taught.traced.children()
+        worker.suspend()  # or a step that was learned ahead would be over before Cancel is pressed
         press("Teach")
-        press("Cancel")
+        with page.expect_response("**/teach/cancel"):
+            press("Cancel")
+        worker.resume()
         expect(page.locator("#job-text")).to_contain_text("your marks are kept")
         press("Teach")
         expect(page.locator("#legend .name")).to_have_text(["ball", "<i>cone</i>"])
@@ -225,11 +229,12 @@ def test_not_this_takes_a_false_alarm_away(taught):
     image, masks = scene("nut", seed=2)
     image = np.where(masks["nut"][..., None], image[..., [0, 1, 1]], image)  # as red as a ball
     assert found(taught, image, "ball")[masks["nut"]].mean() > 0.5
-    frame = add(taught, image)
+    frame = add(taught, image, nut=masks["nut"])
+    wait_for(lambda: not state(taught)["preparing"])  # what was learned ahead of these marks must not count
     marks = [{"class": "ball", "runs": mask_runs(masks["nut"]), "negative": True}]
     taught.http.put(f"/teach/frames/{frame}/marks", json={"marks": marks})
     job = finish(taught, "step")
-    assert job["state"] == "done", job["error"]
+    assert job["state"] == "done" and not job["report"]["added"], job
     wait_for(lambda: taught.status()["model_hash"] == job["report"]["model_hash"])
     assert found(taught, image, "ball")[masks["nut"]].mean() < 0.1
     assert found(taught, IMAGE, "ball")[MASKS["ball"]].mean() > 0.5

@@ -1,23 +1,25 @@
 """The worker's learner."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from cil.learner.frames import Frame
 from cil.learner.learner import Learner
 from cil.runtime.arrays import Pixels
 from cil.runtime.folder import ModelFolder
 from cil.runtime.manifest import Task
 from cil.runtime.progress import Listener
+from cil.tools.teach.limits import FRAMES_PREPARED
 from cil.tools.teach.messages import Cancelled, Setup
 
-FRAMES_PREPARED = 8  # between two steps. It bounds the features that wait in memory
 _REPORT_SECONDS = 0.1
 
 
 class Learning:
-    """`expect_change` and `cancel` may be called while another method runs."""
+    """`expect_ahead`, `expect_change` and `cancel` may be called while another method runs."""
 
     def __init__(self, setup: Setup, give_way: Callable[[], None]) -> None:
         self._learner = Learner(setup.model, device=setup.device, weights=setup.weights, progress=self._tick)
@@ -26,6 +28,8 @@ class Learning:
         self._listener: Listener | None = None  # of the change that waits or runs
         self._changing = self._cancelled = False
         self._reported = 0.0
+        self._outdated = threading.Event()  # of the newest call to learn ahead
+        self._ahead: threading.Event | None = None  # the same, of the one that runs
 
     @property
     def _first_tile(self) -> str | None:
@@ -40,6 +44,19 @@ class Learning:
             self._prepared += 1
             self._tick("", 0, 0)
             self._learner.prepare(pixels, task=task, **self._first_step)
+
+    def expect_ahead(self) -> threading.Event:
+        """Outdates the earlier calls of `learn_ahead`, and gives the next one its first argument."""
+        self._outdated.set()
+        self._outdated = threading.Event()
+        return self._outdated
+
+    def learn_ahead(self, outdated: threading.Event, frames: Sequence[Frame]) -> None:
+        self._ahead = outdated
+        try:
+            self._learner.learn_ahead(() if outdated.is_set() else frames, tile=self._first_tile, **self._first_step)
+        finally:
+            self._ahead = None
 
     def release(self) -> None:
         self._learner.release()
@@ -64,10 +81,13 @@ class Learning:
     def _tick(self, stage: str, done: int, total: int) -> None:
         if not self._changing:
             self._give_way()
-            if self._listener:  # a step waits, and will do what is left of this preparation with a progress bar
+            # A step that waits does what is left of a preparation itself, and takes over what is learned ahead.
+            if self._ahead.is_set() if self._ahead else self._listener:
                 raise Cancelled
-        elif self._cancelled:
+        if not self._listener:
+            return
+        if self._cancelled:
             raise Cancelled
-        elif self._listener and (done == total or time.monotonic() - self._reported > _REPORT_SECONDS):
+        if done == total or time.monotonic() - self._reported > _REPORT_SECONDS:
             self._reported = time.monotonic()
             self._listener(stage, done, total)

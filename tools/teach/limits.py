@@ -2,6 +2,7 @@
 
 MAX_FRAMES = 32
 MAX_FRAME_BYTES = 256 * 2**20  # of all their pixels
+FRAMES_PREPARED = 8  # of one step, on which the learner works before Teach is pressed
 MAX_SIDE = 1920  # a larger frame is scaled down, unless the model sees it in tiles
 MAX_MARKS = 200  # in one frame
 MAX_CLICKS = 32  # for one outline

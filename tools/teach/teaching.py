@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from cil.learner.frames import Frame
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Task
@@ -16,6 +17,8 @@ from cil.tools.teach.desk import Desk, HeldFrame
 from cil.tools.teach.marks import FrameMarks, Pointing
 from cil.tools.teach.messages import Cancelled, Setup
 from cil.tools.teach.process import WorkerProcess
+
+SETTLING_SECONDS = 0.3  # after the last change to the marks, the step is learned ahead
 
 
 @dataclass
@@ -40,6 +43,8 @@ class Teaching:
         self.desk, self.job = Desk(), Job(0, "", "done")
         self._setup, self._model_task = setup, model_task
         self._timer: asyncio.TimerHandle | None = None
+        self._settling: asyncio.TimerHandle | None = None
+        self._learns_ahead = True
         self._start_worker()
 
     def close(self) -> None:
@@ -62,7 +67,7 @@ class Teaching:
             "learner": learner,
             "outlines": outlines,
             "problems": [problem for problem in (learner_problem, outlines_problem) if problem],
-            "preparing": not self._prepared.done(),
+            "preparing": bool(self._settling) or not self._prepared.done(),
             "yours": teacher == desk.teacher,
             "taken": not is_open,
             "frames": frames if is_open else [],
@@ -90,10 +95,13 @@ class Teaching:
         del self.desk.frames[frame.id]
         self._embedded.pop(frame.id, None)
         self._process.call("drop_frames", [frame.id])
+        if not frame.marks.is_empty:
+            self._restart_ahead()
         if not self.desk.frames:
             self._process.call("release")
 
     def clear(self) -> None:
+        self._drop_ahead()
         self._process.call("drop_frames", list(self.desk.frames))
         self._process.call("release")
         self._embedded.clear()
@@ -107,7 +115,9 @@ class Teaching:
             raise CilError(f"This model is for {self._model_task()}. {remedy}")
         if frame.marks.is_empty and not marks.is_empty:
             self._prepared = self._worker().call("prepare", frame.pixels, task)
-        frame.marks = marks
+        if marks != frame.marks:
+            frame.marks = marks
+            self._restart_ahead()
 
     async def outline(self, frame: HeldFrame, pointing: Pointing) -> list[int]:
         pointing.check(*frame.size_wh)
@@ -116,12 +126,13 @@ class Teaching:
         return await asyncio.wrap_future(self._worker().call("outline", frame.id, frame.pixels, pointing))
 
     def teach(self) -> None:
-        frames = [frame.marks.on(frame.pixels) for frame in self.desk.frames.values() if not frame.marks.is_empty]
-        if not frames:
+        if not (frames := self._marked_frames()):
             raise CilError("Nothing is marked yet. Mark an object in a picture, and then teach.")
         self.change("learn", frames)
 
     def change(self, action: str, *arguments: object) -> None:
+        if action != "learn" or self._settling:
+            self._drop_ahead()
         job = self.job = Job(self.job.number + 1, action)
         future = self._worker().call("change", action, *arguments, on_progress=job.advance)
         asyncio.wrap_future(future).add_done_callback(self._finish)
@@ -129,6 +140,26 @@ class Teaching:
     def cancel(self) -> None:
         if self.job.state == "running":
             self._process.call("cancel")
+
+    def _marked_frames(self) -> list[Frame]:
+        return [frame.marks.on(frame.pixels) for frame in self.desk.frames.values() if not frame.marks.is_empty]
+
+    def _drop_ahead(self) -> None:
+        if self._settling:
+            self._settling.cancel()
+        self._settling = None
+        self._process.call("learn_ahead", [])
+
+    def _restart_ahead(self) -> None:
+        self._drop_ahead()
+        if self._learns_ahead:
+            self._settling = asyncio.get_running_loop().call_later(SETTLING_SECONDS, self._learn_ahead)
+
+    def _learn_ahead(self) -> None:
+        """While the teacher looks the marks over. What fails here fails again with Teach, and is told then."""
+        self._settling = None
+        if len(frames := self._marked_frames()) <= limits.FRAMES_PREPARED:
+            self._prepared = self._process.call("learn_ahead", frames)
 
     def _finish(self, outcome: "asyncio.Future[Document]") -> None:
         job, error = self.job, outcome.exception()
@@ -151,6 +182,7 @@ class Teaching:
     def _worker(self) -> WorkerProcess:
         """Started again only on demand, so that a device that is short of memory is not filled over and over."""
         if self._process.death:
+            self._learns_ahead = False  # it may have been the cause, and would then end every later worker too
             self._start_worker()
         return self._process
 

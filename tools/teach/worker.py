@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,8 @@ class Worker:
                 self._outline_thread.submit(self._answer, call, getattr(outlining, call.method))
             elif call.method == "cancel":
                 self._answer(call, learning.cancel)
+            elif call.method == "learn_ahead":
+                self._learning_thread.submit(self._answer, call, partial(learning.learn_ahead, learning.expect_ahead()))
             elif call.method == "change":
                 learning.expect_change(self._progress_of(call.number))
                 self._learning_thread.submit(self._answer, call, learning.change)

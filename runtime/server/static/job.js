@@ -5,7 +5,7 @@ import { action, onUpdate, state } from "./state.js";
 
 const NOTABLE_FALL = 5; // points
 const MOST_OLD_CLASSES = 8;
-const STAGES = { Features: "Looking at the pictures", Head: "Learning" };
+const STAGES = { Features: "Looking at the pictures", Head: "Learning", Edges: "Learning the edges", Commit: "Saving" };
 const DONE = {
   undo: "The last change is undone.",
   rename: "The class is renamed.",
