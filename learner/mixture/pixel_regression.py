@@ -41,6 +41,10 @@ class PixelWeights(NamedTuple):
         """[n, CELL², 1 + T]"""
         return F.pad(cells.log_odds + log_gain + Canvas.evidence(cells.terms, *self), (1, 0))
 
+    def scaled(self, factor: Tensor) -> "PixelWeights":
+        """Each class by its own `factor` [T]."""
+        return PixelWeights(self.weight * factor[:, None], self.bias * factor)
+
     def towards(self, other: "PixelWeights", share: Tensor) -> "PixelWeights":
         """Each class moves by its own `share` [T] of the way."""
         return PixelWeights(self.weight.lerp(other.weight, share[:, None]), self.bias.lerp(other.bias, share))
@@ -58,7 +62,7 @@ def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
     saved = 1 - held_out / _loss_by_class(blank, cells).clamp(min=1e-6)
     low, high = TRUST_RAMP
     trust = ((saved - low) / (high - low)).clamp(0, 1)
-    return blank.towards(first.towards(second, torch.full_like(trust, 0.5)), trust)
+    return first.towards(second, torch.full_like(trust, 0.5)).scaled(trust)
 
 
 def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells: Cells) -> PixelWeights:
@@ -69,7 +73,7 @@ def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells:
     blank = PixelWeights(*map(torch.zeros_like, earlier))
     harm = _loss_by_class(earlier, cells) / _loss_by_class(blank, cells).clamp(min=1e-6) - 1
     distrust = (harm / FULL_HARM).clamp(0, 1) * (novelty / FULL_NOVELTY).clamp(max=1) * earlier.weight.any(1)
-    return earlier.towards(today, novelty).towards(blank, distrust)
+    return earlier.towards(today, novelty).scaled(1 - distrust)
 
 
 def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:

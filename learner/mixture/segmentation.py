@@ -95,9 +95,12 @@ def _sharpen(
     today = torch.stack([patches.weight @ patches.share_of(label) for label in labels])
     earlier = torch.stack([rows.count[rows.value == value].sum() for value in values])
     canvas, boost = Canvas.of(settings, step.device.where), today.new_tensor(boosts(step.manifest, head.values))
-    sharpener = Sharpener(views, labels, columns, len(step.values), canvas, memory, trainer.draws)
-    most_pooling, tick = Recipe.of(settings).pooled_share, _ticker(step, "Edges", len(views))
-    head, fits = sharpener.train(head, boost, most_pooling, today / (today + earlier), tick)
+    images_of = {record.value: record.images for record in step.manifest.classes}
+    images, most_pooling = today.new_tensor([images_of[value] for value in values]), Recipe.of(settings).pooled_share
+    sharpener = Sharpener(
+        views, labels, columns, len(step.values), canvas, memory, trainer.draws, most_pooling, trainer.is_first
+    )
+    head, fits = sharpener.train(head, boost, images, today / (today + earlier), _ticker(step, "Edges", len(views)))
     return head, dict(zip(values, fits, strict=True))
 
 

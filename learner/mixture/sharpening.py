@@ -22,6 +22,9 @@ from cil.learner.mixture.whole_views import WholeView
 # A class is pooled not at all if pooling its true labels keeps the first share of them, and in full from the second.
 POOLING_RAMP = (0.15, 0.4)
 GAIN_POWER = 1.1
+# A large class of the first step needs less, because neither replay nor the background in its patches holds it back.
+FIRST_GAIN_POWER = 0.4
+TRUSTED_IMAGES = 5  # fewer may all show one white car, and then white says less about cars than it seems to
 SAMPLED_CELLS, LEAST_CELLS_A_VIEW = 6000, 48
 _BASE_INTEREST = 0.002
 _POOLING_VIEWS = 24  # for each class
@@ -36,24 +39,28 @@ class Sharpener:
     canvas: Canvas
     memory: Memory
     draws: Draws
+    most_pooling: float
+    is_first: bool
 
     def train(
-        self, head: Head, boost: Tensor, most_pooling: float, novelty: Tensor, tick: Callable[[], None]
+        self, head: Head, boost: Tensor, images: Tensor, novelty: Tensor, tick: Callable[[], None]
     ) -> tuple[Head, list[float]]:
         """The head, and each class's IoU on these views in percent.
 
-        `novelty` [T] is the share of each class's patches that are today's. The weights move that far to today's best.
+        `images` [T] counts those of all steps. `novelty` [T] is the share of each class's patches that are today's,
+        and the weights move that far to today's best.
         """
-        classes = head.classes[self.columns]
-        pooled_share = classes.pooled_share.lerp(most_pooling * self._pooling(), novelty)
+        classes, pooling = head.classes[self.columns], self._pooling()
+        pooled_share = classes.pooled_share.lerp(self.most_pooling * pooling, novelty)
         head = head.updated(
             self.columns, {"pooled_share": pooled_share, "even_boost": classes.even_boost * (1 - novelty)}
         )
         sampled = [self._sample(view, half, head, boost, tick) for view, half in self._halves()]
         cells = Cells(*map(torch.cat, zip(*sampled, strict=True)))
-        best = cross_fit(cells, self.draws)
+        best = cross_fit(cells, self.draws).scaled(((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1))
         weights = extended(PixelWeights(classes.pixel_weight, classes.pixel_bias), best, novelty, cells)
-        log_gain = classes.gain.log().lerp(_gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
+        power = GAIN_POWER + (FIRST_GAIN_POWER - GAIN_POWER) * pooling * self.is_first
+        log_gain = classes.gain.log().lerp(power * _gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
         drawn = F.one_hot(weights.logits(cells, log_gain).argmax(-1), 1 + len(self.columns))
         fit = 100 * _iou(drawn, cells.truth * ~cells.is_zoomed[:, None, None])
         changes = {"pixel_weight": weights.weight, "pixel_bias": weights.bias, "gain": log_gain.exp()}
@@ -99,9 +106,8 @@ class Sharpener:
         involved, agreed = found.sqrt() * (found > 0.01) + shares.sqrt(), torch.minimum(found, shares)
         interest = (involved * (1.05 - agreed)).sum(1) + _BASE_INTEREST
         chance = (interest * max(LEAST_CELLS_A_VIEW, SAMPLED_CELLS / len(self.views)) / interest.sum()).clamp(max=1)
-        chosen = (torch.rand(len(chance), generator=self.draws.generator, device=canvas.device) < chance).nonzero()[
-            :, 0
-        ]
+        lots = torch.rand(len(chance), generator=self.draws.generator, device=canvas.device)
+        chosen = (lots < chance).nonzero()[:, 0]
 
         planes = canvas.planes(view.image)
         terms = canvas.terms(planes, chosen)
@@ -121,7 +127,7 @@ class Sharpener:
 def _gain_for_iou(logits: Tensor, truth: Tensor) -> Tensor:
     """IoU is highest at a threshold below a half, and the further below, the less sure a class is."""
     iou = _iou(logits.softmax(-1), truth).clamp(min=0.05)
-    return ((1 + iou) / (2 * iou)) ** GAIN_POWER
+    return (1 + iou) / (2 * iou)
 
 
 def _iou(probs: Tensor, truth: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ FIRST_RATE, LATER_RATE, PROBE_RATE = 3e-3, 4e-3, 5e-3
 LEAST_SHARE = 0.15  # of today's patches in the training mix, however few they are
 LEAST_CLASS_SHARE = 0.1  # of today's classes among today's patches, however small they are
 CHUNK = 4096  # patches
+_SMALL_STEP = 8000  # patches
 _FAINTEST_ALARM = 0.02
 _GAP_SAMPLE, _GAP_NEIGHBOURS = 2048, 64
 
@@ -65,11 +66,13 @@ class Trainer:
 
     @cached_property
     def updates(self) -> int:
-        """A small first step needs fewer than a large one, and boxes take longer to learn than classes."""
-        if not self.is_first:
-            return LATER_UPDATES * (1 + self._has_boxes)
-        effort = (float(self.patches.weight.sum()) / CAPACITY) ** 0.5 * (1 + self._has_boxes)
-        return min(max(round(FIRST_UPDATES * effort), LEAST_FIRST_UPDATES), FIRST_UPDATES)
+        """A small step needs fewer than a large one, and boxes take longer to learn than classes."""
+        patches = float(self.patches.weight.sum())
+        if self.is_first:
+            effort = (patches / CAPACITY) ** 0.5 * (1 + self._has_boxes)
+            return min(max(round(FIRST_UPDATES * effort), LEAST_FIRST_UPDATES), FIRST_UPDATES)
+        effort = 2 if self._has_boxes else min(max((patches / _SMALL_STEP) ** 0.5, 1), 2)
+        return round(LATER_UPDATES * effort)
 
     @property
     def _has_boxes(self) -> bool:
