@@ -7,9 +7,9 @@ import numpy as np
 
 from cil.export.vit import PATCH
 from cil.learner.dataset import Dataset, Sample
-from cil.learner.readers.listing import some
 from cil.runtime.manifest import Settings
 from cil.runtime.prefetch import prefetch
+from cil.runtime.wording import some
 
 IMAGES_A_CLASS = 5
 _NEARLY_OWN_SCALE = 0.75

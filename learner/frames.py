@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from cil.learner.dataset import IGNORE, RULED_OUT, Dataset, LabelledObject, Mask, Sample
 from cil.learner.outlines.windows import Box, Window, bounding_box
-from cil.learner.readers.listing import check_class_count, some
+from cil.learner.readers.listing import check_class_count
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Manifest, Task
 from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
+from cil.runtime.wording import some
 
 WHERE = "the set of frames"
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cil.learner.readers.listing import some
 from cil.runtime.errors import CheckFailed
 from cil.runtime.manifest import Manifest
+from cil.runtime.wording import some
 
 REPLAYED = "replayed samples"
 LEAST_JUDGED = 30.0  # an estimate that starts below this has too little to lose to show a loss

@@ -1,4 +1,4 @@
-"""The options that `predict` and `serve` share."""
+"""The options that `predict`, `eval` and `serve` share."""
 
 from typing import Annotated
 

@@ -12,9 +12,9 @@ from rich.progress import Progress
 
 from cil.learner.dataset import IGNORE, RULED_OUT, Dataset, Mask, Sample
 from cil.learner.outlines.windows import Window
-from cil.learner.readers.listing import some
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError, needs_extra
+from cil.runtime.wording import some
 
 if TYPE_CHECKING:
     from cil.learner.outlines.sam import Sam

@@ -15,11 +15,12 @@ from cil.learner.readers.assemble import assemble, build
 from cil.learner.readers.checking import check
 from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.deep_images import wanted_range as wanted_range
-from cil.learner.readers.listing import Listing, background_entry, some
+from cil.learner.readers.listing import Listing, background_entry
 from cil.learner.readers.tree import Tree
 from cil.learner.readers.unread import refuse_masks, refuse_shapes, why_no_labels
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Task
+from cil.runtime.wording import some
 
 Reader = Callable[[Tree], Listing | None]
 

@@ -12,11 +12,12 @@ from cil.learner.dataset import IGNORE, Dataset, LabelledObject, Sample
 from cil.learner.readers.checking import Checked, check
 from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.layout import Split
-from cil.learner.readers.listing import Legend, Listing, some
+from cil.learner.readers.listing import Legend, Listing
 from cil.learner.readers.scan import Scanned, load
 from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
 from cil.runtime.names import BACKGROUND, IGNORED, name_key, rejection_name
+from cil.runtime.wording import some
 
 
 def assemble(

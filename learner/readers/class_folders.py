@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cil.learner.readers.layout import Split, read_folder_name, role_of, shared_depth, words
-from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count, some
+from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count
 from cil.learner.readers.tree import File, Tree, fold
 from cil.learner.readers.unread import unread_files
 from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 
 FORMAT = "class folders"
 _LABEL_FILE_WORDS = frozenset({"annotation", "annotations", "coco", "instances", "label", "labels"})

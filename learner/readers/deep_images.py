@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from cil.learner.readers.checking import Checked
-from cil.learner.readers.listing import some
 from cil.runtime.contrast import (
     FAINT_LEVELS,
     ValueRange,
@@ -16,6 +15,7 @@ from cil.runtime.contrast import (
 )
 from cil.runtime.errors import CilError
 from cil.runtime.folder import Snapshot
+from cil.runtime.wording import some
 
 WantedRange = ValueRange | Literal["fit"]
 _BLANK_LEVELS = 2

@@ -12,6 +12,7 @@ from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.manifest import Task
 from cil.runtime.names import BACKGROUND, MAX_VALUE
+from cil.runtime.wording import some
 
 MAX_CLASSES = MAX_VALUE - 1
 SizeWH = tuple[int, int]
@@ -23,11 +24,6 @@ def check_class_count(where: object, count: int) -> None:
     """`count` leaves background out."""
     if count > MAX_CLASSES:
         raise CilError(f"{where} has {count:,} classes, and the limit is {MAX_CLASSES:,}. Merge or remove classes.")
-
-
-def some(items: Iterable[object], most: int = 5) -> str:
-    texts = list(map(str, items))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def size_mismatch(label: object, label_wh: tuple[float, ...], image: object, image_wh: SizeWH) -> CilError:

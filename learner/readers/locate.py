@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from cil.learner.readers.layout import Split, shared_depth, split_of
-from cil.learner.readers.listing import some
 from cil.learner.readers.tree import File, fold
 from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 
 Parts = tuple[str, ...]
 

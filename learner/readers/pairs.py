@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cil.learner.readers.layout import Split, place_of, without_role
-from cil.learner.readers.listing import Listing, some
+from cil.learner.readers.listing import Listing
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 
 _ENDINGS = ("_mask", "-mask", ".mask", "_label", "_labels", "_seg", "_segmentation", "_gt", "_l")
 Key = tuple[tuple[str, ...], str]  # place and stem

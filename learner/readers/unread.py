@@ -3,10 +3,10 @@
 import re
 
 from cil.learner.readers.layout import without_role
-from cil.learner.readers.listing import some
 from cil.learner.readers.stray_masks import find_stray_mask
 from cil.learner.readers.tree import MAX_JSON_BYTES, File, Tree, fold
 from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 
 _DOCUMENTS = (".json", ".jsonl", ".ndjson", ".geojson", ".manifest", ".xml")
 _ARRAYS = (".h5", ".mat", ".nii", ".npy", ".npz", ".nrrd")

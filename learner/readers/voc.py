@@ -14,11 +14,12 @@ from cil.learner.readers.layout import (
     split_of,
     voc_role_of,
 )
-from cil.learner.readers.listing import Listing, background_entry, some
+from cil.learner.readers.listing import Listing, background_entry
 from cil.learner.readers.locate import Locator
 from cil.learner.readers.masks import Legends, add_pairs
 from cil.learner.readers.pairs import pair_with_folder
 from cil.learner.readers.tree import File, Tree, fold
+from cil.runtime.wording import some
 
 _VOC_NAMES = """background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike
 person pottedplant sheep sofa train tvmonitor"""

@@ -10,12 +10,13 @@ import numpy as np
 from cil.learner.readers import shapes
 from cil.learner.readers.class_lists import LIST_NAMES, ClassList, ClassLists
 from cil.learner.readers.layout import role_of
-from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, some
+from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH
 from cil.learner.readers.pairs import in_labelled_splits, only_label, pair_by_name
 from cil.learner.readers.tree import File, Tree
 from cil.learner.readers.yolo_splits import declared_splits
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 
 _LOOKS_LIKE_LABELS = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+([ \t,;]+-?[01]?[.,]\d+){2}")
 _MARGIN = 0.5  # tools let an outline leave the image; coordinates in pixels lie far beyond this

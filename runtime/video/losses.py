@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cil.runtime.wording import count
+
 
 @dataclass
 class Losses:
@@ -17,11 +19,11 @@ class Losses:
         """One sentence or two for each kind of loss. An intact file has none."""
         notes, faults = [], []
         if self.lost:
-            faults.append(f"{_count(self.lost, 'frame')} could not be decoded")
+            faults.append(f"{count(self.lost, 'frame')} could not be decoded")
         if self.damaged:
-            faults.append(f"{_count(self.damaged, 'frame')} came from incomplete data")
+            faults.append(f"{count(self.damaged, 'frame')} came from incomplete data")
         if self.unreadable_parts:
-            faults.append(f"{_count(self.unreadable_parts, 'part')} of the file could not be read")
+            faults.append(f"{count(self.unreadable_parts, 'part')} of the file could not be read")
         if faults:
             start = "" if self.first_fault_seconds is None else f" from about {self.first_fault_seconds:.1f} s"
             notes.append(
@@ -32,10 +34,6 @@ class Losses:
             declared = f" of the {self.declared_frames:,} that it declares" if self.declared_frames else ""
             notes.append(
                 f"{name} is cut short: it ends {self.missing_seconds:.2f} s early, "
-                f"after {_count(self.decoded, 'frame')}{declared}."
+                f"after {count(self.decoded, 'frame')}{declared}."
             )
         return notes
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

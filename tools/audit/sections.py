@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cil.runtime.wording import count, some
 from cil.tools.audit.accounting import EXEMPLARS_A_CLASS
 from cil.tools.audit.closeness import CONFUSABLE_BELOW
 from cil.tools.audit.plots import Bar, Bars, Columns
 from cil.tools.audit.report import Audit, FileEntry, StepEntry
-from cil.tools.audit.wording import count, share, size, some
+from cil.tools.audit.wording import share, size
 
 PAIRS_SHOWN = 5  # and every confusable one
 

@@ -8,8 +8,9 @@ from pathlib import PurePath
 from typing import Literal
 
 from cil import __version__
+from cil.runtime.wording import count, some
 from cil.tools.audit.report import Audit, FileEntry, Problem, ProblemKind
-from cil.tools.audit.wording import count, size, some
+from cil.tools.audit.wording import size
 
 MOST_DETAILS_SHOWN = 5
 _UNACCOUNTED: tuple[ProblemKind, ...] = ("damaged", "foreign", "leftover")

@@ -1,8 +1,6 @@
-"""How the report writes numbers and lists, and the words that it explains."""
+"""How the report writes sizes and shares, and the words that it explains."""
 
-from collections.abc import Sequence
-
-MOST_NAMES_SHOWN = 6
+from cil.runtime.wording import count
 
 GLOSSARY = {
     "cil": "The program that taught the model, and that made this report.",
@@ -27,10 +25,6 @@ LIMITS = (
 )
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def size(byte_count: int) -> str:
     """Three digits, in decimal units."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
@@ -43,8 +37,3 @@ def size(byte_count: int) -> str:
 def share(part: int, whole: int) -> str:
     fraction = part / max(whole, 1)
     return "under 0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
-
-
-def some(names: Sequence[str], most: int = MOST_NAMES_SHOWN) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

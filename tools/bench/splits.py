@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from cil.learner.dataset import IGNORE, Dataset, Mask, Sample
-from cil.learner.readers.listing import some
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.folder import sha256
 from cil.runtime.names import name_key
+from cil.runtime.wording import some
 
 View = Callable[[Pixels, Mask], tuple[Pixels, Mask]]
 HELD_OUT_ONE_IN = 5

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from cil.runtime.errors import CilError
+from cil.runtime.wording import count
 from cil.tools.console import (
     DEFAULT_MODEL,
     EngineOption,
@@ -74,8 +75,8 @@ def predict(
         print_json({**vars(summary), "out": str(out), "seconds": round(seconds, 3)})
     else:
         _print_totals(summary.totals)
-        count = f"{summary.images:,} image{'s' * (summary.images != 1)}"
-        output.print(f"Predicted {count} on {summary.engine} in {seconds:.1f} s, into {out}", soft_wrap=True)
+        images = count(summary.images, "image")
+        output.print(f"Predicted {images} on {summary.engine} in {seconds:.1f} s, into {out}", soft_wrap=True)
 
 
 def _print_totals(totals: list[dict[str, Any]]) -> None:

@@ -16,6 +16,7 @@ from cil.learner.records import is_learned
 from cil.runtime.folder import ModelFolder, Snapshot
 from cil.runtime.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
+from cil.runtime.wording import count
 from cil.tools.console import messages, output, print_json, print_table
 from cil.tools.learn.contact_sheet import sheet_path, write_contact_sheet
 from cil.tools.learn.step_table import print_sizes
@@ -92,7 +93,8 @@ def _summarise(data: Dataset, manifest: Manifest | None) -> dict[str, Any]:
 
 def _print(data: Dataset, summary: dict[str, Any]) -> None:
     held_out = f", and {summary['held_out_images']:,} held out for scoring" if data.validation else ""
-    output.print(f"{data.where}: {data.format}, {data.task}, {len(data.samples):,} images{held_out}", soft_wrap=True)
+    images = count(len(data.samples), "image")
+    output.print(f"{data.where}: {data.format}, {data.task}, {images}{held_out}", soft_wrap=True)
     rows = [
         (item["name"], "known" if item["known"] else "new", item["images"], item["share"])
         for item in summary["classes"]

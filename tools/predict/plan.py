@@ -9,8 +9,8 @@ from cil.runtime.errors import CilError, raise_together
 from cil.runtime.images import IMAGE_SUFFIXES
 from cil.runtime.inputs import VIDEO_SUFFIXES, find_files
 from cil.runtime.names import name_key
+from cil.runtime.wording import some
 
-MAX_NAMES_IN_A_NOTE = 5
 _FRAME_NUMBER = re.compile(r"-[0-9]{6,}$")
 
 
@@ -35,7 +35,7 @@ class Plan:
         kinds = defaultdict(list)
         for path in self.skipped:
             kinds[Path(path).suffix.lower()].append(path)
-        return [f"Skipped {_some(paths)}: not a kind of image or video that cil reads." for paths in kinds.values()]
+        return [f"Skipped {some(paths)}: not a kind of image or video that cil reads." for paths in kinds.values()]
 
 
 def plan_inputs(source: Path) -> Plan:
@@ -56,7 +56,7 @@ def plan_inputs(source: Path) -> Plan:
     videos = _name_outputs(video_files, source, root, taken=numbered)
     plan = Plan(images, videos, [file.relative_to(source).as_posix() for file in skipped])
     if not images and not videos:
-        seen = f", only {_some(plan.skipped)}" if skipped else ""
+        seen = f", only {some(plan.skipped)}" if skipped else ""
         raise CilError(
             f"{root} holds no images or videos that cil reads{seen}. "
             "Name a folder with JPEG, PNG, BMP, TIFF, WebP or PNM images, or with videos."
@@ -73,8 +73,3 @@ def _name_outputs(files: list[Path], source: Path, root: Path, taken: set[str]) 
     clashes = [file for file, stem in stems.items() if uses[stem] > 1]
     raise_together(source, [f"{file} would get the same output file as another input. Rename it." for file in clashes])
     return [Input(file, file.relative_to(source).as_posix(), stem) for file, stem in stems.items()]
-
-
-def _some(paths: list[str]) -> str:
-    more = len(paths) - MAX_NAMES_IN_A_NOTE
-    return ", ".join(paths[:MAX_NAMES_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")
