@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from cil.learner.method import Step
-from cil.learner.step import Proposal
+from cil.learner.proposal import Proposal
 from cil.runtime.manifest import canonical_json
 
 

@@ -13,9 +13,9 @@ from cil.learner.flags import check_range
 from cil.learner.guard import judge
 from cil.learner.merge_plan import check_mergeable, plan_merge
 from cil.learner.method import Edit, Outcome
+from cil.learner.proposal import commit_outcome
 from cil.learner.report import StepReport, step_report
 from cil.learner.resident import Resident
-from cil.learner.step import commit_outcome
 from cil.learner.verify import check_export, require_runtime
 from cil.runtime.engines.check import probe_image
 from cil.runtime.errors import CilError, needs_extra

@@ -18,10 +18,10 @@ from cil.learner.flags import FixedFlags, Size, check_range, check_task
 from cil.learner.frames import Frame
 from cil.learner.method import Step, load_method
 from cil.learner.outlines.boxes import sam_loader, with_masks_for_boxes
+from cil.learner.proposal import propose
 from cil.learner.reading import Reading
 from cil.learner.report import StepReport, step_report
 from cil.learner.resident import AHEAD, PREPARED, Resident
-from cil.learner.step import propose
 from cil.learner.verify import require_runtime
 from cil.runtime import history
 from cil.runtime.arrays import Pixels

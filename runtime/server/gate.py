@@ -45,7 +45,7 @@ class Gate:
         except Exception as error:
             if exchange.started:
                 raise
-            response = error_reply(self._service.steps.current, *_explain(error))
+            response = error_reply(self._service.watcher.current, *_explain(error))
             if response.status_code == 401 and "text/html" in Headers(scope=scope).get("accept", ""):
                 response = HTMLResponse(sign_in_page(), 401, {"www-authenticate": response.headers["www-authenticate"]})
             await response(scope, exchange.receive, exchange.send)
@@ -78,7 +78,7 @@ class _Exchange:
             self._service.replies[message["status"]] += 1
             headers = MutableHeaders(scope=message)
             headers.update(_HEADERS)
-            step = self._service.steps.current
+            step = self._service.watcher.current
             headers.setdefault(HASH_HEADER, step.hash if step else NO_MODEL)
         elif self._uploading and not message.get("more_body"):
             # Closing on a client that still uploads would show it a reset in place of the refusal.

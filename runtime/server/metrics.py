@@ -51,7 +51,7 @@ class Metrics(Collector):
             camera.results.subscribe(self._note_frame)
 
     def exposition(self) -> bytes:
-        return _model_info(self._service.steps.current) + generate_latest(self._registry)
+        return _model_info(self._service.watcher.current) + generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         yield from _model_metrics(self._service)
@@ -78,11 +78,11 @@ def _model_info(step: LoadedStep | None) -> bytes:
 
 
 def _model_metrics(service: "Service") -> Iterator[Metric]:
-    steps, step = service.steps, service.steps.current
+    watcher, step = service.watcher, service.watcher.current
     yield GaugeMetricFamily("cil_step", "The number of the step served.", step.number if step else 0)
     yield GaugeMetricFamily("cil_classes", "Its classes.", len(step.manifest.classes) if step else 0)
-    yield CounterMetricFamily("cil_swaps", "Steps taken up without a restart.", steps.swaps)
-    yield CounterMetricFamily("cil_refused_steps", "Steps refused as damaged or wrong.", steps.refusals)
+    yield CounterMetricFamily("cil_swaps", "Steps taken up without a restart.", watcher.swaps)
+    yield CounterMetricFamily("cil_refused_steps", "Steps refused as damaged or wrong.", watcher.refusals)
 
 
 def _request_metrics(service: "Service") -> Iterator[Metric]:

@@ -32,7 +32,7 @@ _MEDIA_TYPES = {
 
 class Routes:
     def __init__(self, service: Service) -> None:
-        self._service, self._steps = service, service.steps
+        self._service, self._watcher = service, service.watcher
         self._files = {
             f"/{file.name}": (file.read_bytes(), kind)
             for file in (resources.files("cil.runtime.server") / "static").iterdir()
@@ -63,7 +63,7 @@ class Routes:
         return Router(routes)
 
     async def file(self, request: Request) -> Response:
-        return reply(self._steps.current, *self._files[request.scope["path"]])
+        return reply(self._watcher.current, *self._files[request.scope["path"]])
 
     async def live(self, request: Request) -> Response:
         """The page asks again when it has drawn, so a slow browser sees fewer frames and never old ones."""
@@ -74,13 +74,13 @@ class Routes:
 
         await self._service.listeners.wait_until(has_news, PAGE_WAIT_SECONDS)
         result = camera.newest if camera and has_news() else None
-        step = result.step if result else self._steps.current
+        step = result.step if result else self._watcher.current
         picture = await asyncio.wrap_future(self._service.painter.submit(page.picture, result)) if result else None
         status = describe_status(self._service, step, camera)
         return json_reply(step, status | {"legend": page.legend(step), "picture": picture})
 
     async def status(self, request: Request) -> Response:
-        step = self._steps.current
+        step = self._watcher.current
         return json_reply(step, describe_status(self._service, step, self._service.camera(request)))
 
     async def events(self, request: Request) -> Response:
@@ -89,7 +89,7 @@ class Routes:
         return _EventStream(self._service.listeners, request.query_params.get("camera"))
 
     async def metrics(self, request: Request) -> Response:
-        return reply(self._steps.current, self._service.metrics.exposition(), metrics.MEDIA_TYPE)
+        return reply(self._watcher.current, self._service.metrics.exposition(), metrics.MEDIA_TYPE)
 
     async def predict(self, request: Request) -> Response:
         content_type, form = request.headers.get("content-type", ""), request.query_params.get("format", "json")
@@ -97,19 +97,19 @@ class Routes:
 
     async def server_metadata(self, request: Request) -> Response:
         document = {"name": "cil", "version": __version__, "extensions": ["binary_tensor_data"]}
-        return json_reply(self._steps.current, document)
+        return json_reply(self._watcher.current, document)
 
     async def alive(self, request: Request) -> Response:
-        return json_reply(self._steps.current, {"live": True})
+        return json_reply(self._watcher.current, {"live": True})
 
     async def ready(self, request: Request) -> Response:
         """Ready once a step is loaded and has run. From then on there always is one."""
         _check_model(request)
-        return json_reply(self._steps.require(), {"name": inference.MODEL_NAME, "ready": True})
+        return json_reply(self._watcher.require(), {"name": inference.MODEL_NAME, "ready": True})
 
     async def model_metadata(self, request: Request) -> Response:
         _check_model(request)
-        step = self._steps.require()
+        step = self._watcher.require()
         return json_reply(step, inference.model_metadata(step))
 
     async def infer(self, request: Request) -> Response:

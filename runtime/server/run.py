@@ -25,10 +25,10 @@ from cil.runtime.server import limits
 from cil.runtime.server.access import read_token
 from cil.runtime.server.connections import Connection
 from cil.runtime.server.gate import Gate
-from cil.runtime.server.memory import share_one_heap, trim_memory
+from cil.runtime.server.heap import share_one_heap, trim_memory
 from cil.runtime.server.routes import Routes
 from cil.runtime.server.service import Service
-from cil.runtime.server.steps import Steps
+from cil.runtime.server.watcher import ModelWatcher
 
 GRACE_SECONDS = 10  # for the requests in hand
 JOIN_SECONDS = 2.0
@@ -63,10 +63,10 @@ def serve(
     token = read_token(token, host)
     site = plan_site(folder.path, source, cameras, zones, region, look_every)
     with _listen(host, port) as listener:
-        service = Service(Steps(folder, engine, region, needs_model=needs_model), site)
+        service = Service(ModelWatcher(folder, engine, region, needs_model=needs_model), site)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         with extension(service) as routes:
-            server = _Server(service, routes, token, lambda: on_ready(url, service.steps.current))
+            server = _Server(service, routes, token, lambda: on_ready(url, service.watcher.current))
             # Uvicorn raises the signal again when it is done, which would make the exit status 143.
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, server.handle_exit)
@@ -114,11 +114,11 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         service = self._service
-        jobs: list[Callable[[threading.Event], None]] = [service.steps.follow, trim_memory]
+        jobs: list[Callable[[threading.Event], None]] = [service.watcher.follow, trim_memory]
         for camera in service.cameras.values():
-            camera.follow(service.steps.current)
+            camera.follow(service.watcher.current)
             camera.results.subscribe(partial(service.listeners.receive, loop=asyncio.get_running_loop()))
-            watch = partial(camera.watch, current_step=lambda: service.steps.current, turns=service.camera_turns)
+            watch = partial(camera.watch, current_step=lambda: service.watcher.current, turns=service.camera_turns)
             jobs += [camera.feed.read, watch]
         if service.mqtt:
             jobs.append(service.mqtt.run)

@@ -18,14 +18,14 @@ from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
 from cil.runtime.server.listeners import Listeners
 from cil.runtime.server.metrics import Metrics
-from cil.runtime.server.steps import Steps
+from cil.runtime.server.watcher import ModelWatcher
 
 WORKERS = 2  # one decodes or encodes while the other is in the engine
 
 
 class Service:
-    def __init__(self, steps: Steps, site: Site) -> None:
-        self.steps, self.listeners = steps, Listeners()
+    def __init__(self, watcher: ModelWatcher, site: Site) -> None:
+        self.watcher, self.listeners = watcher, Listeners()
         self.cameras = {config.name: Camera(config) for config in site.cameras}
         self.zones_file = site.path
         self.mqtt = MqttSink(site.broker, list(self.cameras.values())) if site.broker else None
@@ -61,7 +61,7 @@ class Service:
         try:
             start = time.perf_counter()
             body = await self.body(request)
-            response = await asyncio.wrap_future(self.workers.submit(lambda: work(self.steps.require(), body)))
+            response = await asyncio.wrap_future(self.workers.submit(lambda: work(self.watcher.require(), body)))
             self.metrics.request_seconds.observe(time.perf_counter() - start)
             return response
         finally:

@@ -9,7 +9,7 @@ from cil.runtime.server.zones import describe_layout
 
 def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | None) -> Document:
     cameras = list(service.cameras.values())
-    problems = [service.steps.problem] if service.steps.problem else []
+    problems = [service.watcher.problem] if service.watcher.problem else []
     for camera in cameras:
         problems += [f"{camera.name}: {problem}" if len(cameras) > 1 else problem for problem in camera.problems]
     if service.mqtt and service.mqtt.problem:

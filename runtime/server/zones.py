@@ -39,7 +39,7 @@ class ZonesRoute:
         if request.method == "PUT":
             await self._replace(camera, _read_drawing(await self._service.body(request)))
         saved = self._service.zones_file is not None
-        return json_reply(self._service.steps.current, describe_layout(camera.layout) | {"saved": saved})
+        return json_reply(self._service.watcher.current, describe_layout(camera.layout) | {"saved": saved})
 
     async def _replace(self, camera: Camera, drawn: Layout) -> None:
         async with self._turn:

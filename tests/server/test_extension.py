@@ -22,7 +22,7 @@ def extension(service):
     service.status_extras.append(lambda: {"widths": widths[:1]})
 
     async def length(request):
-        return json_reply(service.steps.current, len(await service.body(request)))
+        return json_reply(service.watcher.current, len(await service.body(request)))
 
     yield [Route("/length", length, methods=["PUT"])]
     print("left")

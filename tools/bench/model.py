@@ -10,7 +10,7 @@ from rich.progress import Progress
 from cil.learner import records
 from cil.learner.dataset import Dataset
 from cil.learner.method import Step, load_method
-from cil.learner.step import FolderInMemory, outcome_store, propose
+from cil.learner.proposal import FolderInMemory, outcome_store, propose
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.folder import Snapshot, sha256
 from cil.runtime.manifest import Manifest, Role, Settings

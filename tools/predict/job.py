@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class PredictedImage:
     input: Input
     pixels: Pixels
     prediction: Prediction
@@ -56,7 +56,7 @@ class Job:
     def run_images(self, images: Sequence[Input]) -> None:
         """With zones, the images are the frames of one recording, as they are for the server."""
 
-        def write_overlay(answer: Answer) -> None:
+        def write_overlay(answer: PredictedImage) -> None:
             self.pictures.write_overlay(answer.input.stem, self._draw(answer))
 
         scene = self._new_scene() if self.wanted.layout and images else None
@@ -66,7 +66,7 @@ class Job:
     def run_video(self, item: Input, video: "VideoFile") -> None:
         from cil.runtime.video import VideoWriter
 
-        def draw(answer: Answer) -> tuple[Pixels, float, float | None]:
+        def draw(answer: PredictedImage) -> tuple[Pixels, float, float | None]:
             return np.asarray(self._draw(answer)), answer.time, answer.frame.duration if answer.frame else None
 
         scene = self._new_scene() if self.wanted.needs_tracks else None
@@ -79,8 +79,8 @@ class Job:
         if writer.refitted:
             self.notes.append(f"{item.file} changes its size. In {target}, all frames are fitted into the first size.")
 
-    def _answer_images(self, images: Sequence[Input]) -> Iterator[Answer]:
-        def run(numbered: tuple[int, Input]) -> Answer | str:
+    def _answer_images(self, images: Sequence[Input]) -> Iterator[PredictedImage]:
+        def run(numbered: tuple[int, Input]) -> PredictedImage | str:
             number, image = numbered
             try:
                 pixels = read_image(image.file, value_range=self.step.manifest.settings.value_range)
@@ -88,7 +88,7 @@ class Job:
                 return str(error)
             if isinstance(result := self._predict(pixels, image.stem), CilError):
                 return f"{image.file}: {result}"
-            return Answer(image, pixels, result, number / IMAGES_A_SECOND)
+            return PredictedImage(image, pixels, result, number / IMAGES_A_SECOND)
 
         for result in prefetch(run, enumerate(images), self.ahead):
             self.advance()
@@ -97,15 +97,19 @@ class Job:
             else:
                 yield result
 
-    def _answer_frames(self, item: Input, video: "VideoFile") -> Iterator[Answer]:
-        def run(frame: "VideoFrame") -> Answer | CilError:
+    def _answer_frames(self, item: Input, video: "VideoFile") -> Iterator[PredictedImage]:
+        def run(frame: "VideoFrame") -> PredictedImage | CilError:
             result = self._predict(frame.pixels, item.frame_stem(frame.number))
-            return result if isinstance(result, CilError) else Answer(item, frame.pixels, result, frame.time, frame)
+            return (
+                result
+                if isinstance(result, CilError)
+                else PredictedImage(item, frame.pixels, result, frame.time, frame)
+            )
 
         frames, refusals = video.frames(self.step.manifest.settings.value_range), Counter[str]()
         for position, result in enumerate(prefetch(run, frames, self.ahead)):
             self.advance()
-            if isinstance(result, Answer):
+            if isinstance(result, PredictedImage):
                 yield result
             elif position == 0:  # a mistake in the flags, which need not wait for hours of video
                 self.problems.append(f"{item.file}: {result}")
@@ -124,7 +128,7 @@ class Job:
             _ = prediction.objects  # found here, so that the thread that keeps the order has less to do
         return prediction
 
-    def _follow(self, answers: Iterable[Answer], scene: "Scene | None", path: str) -> Iterator[Answer]:
+    def _follow(self, answers: Iterable[PredictedImage], scene: "Scene | None", path: str) -> Iterator[PredictedImage]:
         """Lists every answer, and yields those that are to be drawn."""
         for answer in answers:
             tally = scene.update(answer.prediction, answer.time) if scene else None
@@ -137,7 +141,7 @@ class Job:
             scene.finish()
             self.totals.append({"path": path, **scene.totals()})
 
-    def _draw(self, answer: Answer) -> Image.Image:
+    def _draw(self, answer: PredictedImage) -> Image.Image:
         image = draw_overlay(answer.pixels, answer.prediction, answer.tally.objects if answer.tally else None)
         if answer.tally and self.wanted.layout:
             draw_shapes(image, self.wanted.layout, answer.tally)

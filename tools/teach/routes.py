@@ -159,7 +159,7 @@ class TeachRoutes:
         action, kind = _EDITS[request.scope["path"].rpartition("/")[2]]
         arguments = msgspec.structs.astuple(await self._document(request, kind))
         self._teaching.claim(_teacher(request))
-        self._service.steps.require()
+        self._service.watcher.require()
         self._teaching.change(action, *arguments)
         return await self.state(request)
 
@@ -170,7 +170,7 @@ class TeachRoutes:
 
     @property
     def _settings(self) -> Settings | None:
-        step = self._service.steps.current
+        step = self._service.watcher.current
         return step.manifest.settings if step else None
 
     @contextmanager
@@ -199,10 +199,10 @@ class TeachRoutes:
         return await asyncio.wrap_future(self._service.workers.submit(work))
 
     def _json(self, document: Any) -> Response:
-        return json_reply(self._service.steps.current, document)
+        return json_reply(self._service.watcher.current, document)
 
     def _jpeg(self, data: bytes) -> Response:
-        return reply(self._service.steps.current, data, "image/jpeg")
+        return reply(self._service.watcher.current, data, "image/jpeg")
 
 
 def _teacher(request: Request) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cil.runtime.errors import CilError
-from cil.runtime.server.memory import share_one_heap, trim_memory
+from cil.runtime.server.heap import share_one_heap, trim_memory
 from cil.tools.teach.messages import Answer, Call, Cancelled, Setup
 
 log = logging.getLogger(__name__)

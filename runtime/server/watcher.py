@@ -19,7 +19,7 @@ RETRY_OTHER_SECONDS = 30.0  # such as a GPU whose memory a learner holds
 log = logging.getLogger(__name__)
 
 
-class Steps:
+class ModelWatcher:
     """Read `current` once for each answer: it may be replaced at any moment."""
 
     def __init__(self, folder: ModelFolder, engine: str, region: Region, *, needs_model: bool = True) -> None:
