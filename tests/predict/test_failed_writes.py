@@ -1,8 +1,9 @@
-"""Every command that writes outside the model, against the kernel's own refusals. tests/durability covers the model."""
+"""Every command that writes, against the kernel's own refusals. tests/durability covers undo, rename and install."""
 
 import errno
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -15,9 +16,13 @@ from PIL import Image
 from support import RED, cil_command, folder_bytes, toy_step
 from video.clips import encode
 
+from cil import Learner
 from cil.runtime.files import write_together
 from cil.runtime.folder import ModelFolder
-from cil.tools.scenes import write_segmentation
+from cil.tools.scenes import write_classification, write_segmentation
+
+BEFORE_THE_WRITE = ("Checking", "Scoring", "note: The folder has no labels")
+SMALL_CLASSIFIER = Path(__file__).parents[1] / "compatibility/format1/mixture-classes"
 
 
 @contextmanager
@@ -37,6 +42,7 @@ def inputs(cil, model):
     Image.fromarray(noise[0]).save("a.png")
     encode(Path("clip.mp4"), noise)
     write_segmentation(Path("step"), ["ball"], 2, size_wh=(64, 48))
+    Path("step/classes.txt").write_text("background\nred")
     toy_step("classifier", {"red": RED}, task="classification")
 
 
@@ -47,6 +53,8 @@ def inputs(cil, model):
         ("predict a.png --out new/out", 0, "new/out/classes.txt"),
         ("predict clip.mp4 --out new/out --model classifier", 300, "new/out/predictions.csv"),
         ("predict clip.mp4 --out new/out --model classifier --overlay", 5000, "new/out/overlays/clip.mp4"),
+        ("predict a.png --out new/out --objects", 100, "new/out/a.png"),
+        ("eval step --html new/a.html", 100, "new/a.html"),
         ("export --out new/a.onnx", 100, "new/a.onnx"),
         ("export --format triton --out new/models", 100, "new/models/cil/1/model.onnx"),
         ("pack --out new/a.cilpack", 100, "new/a.cilpack"),
@@ -60,10 +68,34 @@ def test_a_failed_write_names_its_file_and_leaves_old_and_new_places_as_they_wer
         with file_size_limit(limit):
             result = cil(*arguments.split())
         assert (result.status, result.out) == (2, "")
-        *finished_stages, error = result.err.splitlines()
-        assert f"{named}: File too large" in error and all(line.startswith("Checking") for line in finished_stages)
+        *earlier, error = result.err.splitlines()
+        assert f"{named}: File too large" in error and all(line.startswith(BEFORE_THE_WRITE) for line in earlier)
         assert (folder_bytes(Path()), sorted(Path().rglob("*"))) == before
         assert cil(*arguments.split()).status == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "learn --new-classes cones",
+        "merge other",
+        "forget nut",
+        "adjust nut --sensitivity 1",
+        "adjust red --not-countable --model model",
+    ],
+)
+def test_a_step_that_cannot_be_written_leaves_the_model_as_it_was(cil, model, monkeypatch, arguments):
+    monkeypatch.setenv("CIL_MODEL", str(shutil.copytree(SMALL_CLASSIFIER, "ours")))
+    cones = write_classification(Path("cones"), ["cone"], 3, size_wh=(70, 56))
+    if "merge" in arguments:
+        Learner(shutil.copytree(SMALL_CLASSIFIER, "other")).learn(cones)
+    before = folder_bytes(Path())
+    with file_size_limit(500):
+        result = cil(*arguments.split())
+    assert (result.status, result.out) == (2, "")
+    assert "File too large" in result.err and "The model is unchanged" in result.err
+    assert folder_bytes(Path()) == before
+    assert cil(*arguments.split()).status == 0
 
 
 def test_the_masks_that_were_finished_before_a_video_failed_are_whole(cil, inputs):
