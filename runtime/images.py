@@ -1,8 +1,10 @@
 """Decoding and preparing images. The learner and the runtime share this, so they cannot differ."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +20,8 @@ MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
 _TIFF_MARKS = (b"II*\0", b"MM\0*")
+
+log = logging.getLogger(__name__)
 
 # MAX_PIXELS is the limit here, and it comes with a message of its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -35,6 +39,9 @@ def open_image(source: Path | IO[bytes], where: object, *, max_pixels: int = MAX
         with Image.open(source, formats=_FORMATS) as image:
             if image.width * image.height > max_pixels:
                 raise too_large
+            # A phone's JPEG may carry a preview or a depth map, which is no further picture.
+            if getattr(image, "is_animated", False) and image.format != "MPO":
+                _warn_of_further_pages()
             mend_byte_order(image)
             yield image
     except Image.DecompressionBombError as error:
@@ -42,6 +49,11 @@ def open_image(source: Path | IO[bytes], where: object, *, max_pixels: int = MAX
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = _cause_of_refusal(source) if type(error) is UnidentifiedImageError else error
         raise CilError(f"{where} cannot be read as an image: {cause}. Replace or remove the file.") from error
+
+
+@cache
+def _warn_of_further_pages() -> None:
+    log.warning("note: Some images hold several pages or frames, and only the first is read. Give each its own file.")
 
 
 def _cause_of_refusal(source: Path | IO[bytes]) -> str:

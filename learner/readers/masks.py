@@ -66,6 +66,8 @@ def _declared_mask_folder(lists: ClassLists) -> str | None:
 
 def _pair_declared(tree: Tree, folder: str) -> _Paired:
     masks = {file for file in tree.images if folder in map(fold, file.folders)}
+    if not masks:
+        raise CilError(f"{tree} has no masks in {folder}/, which its YAML file names as masks_dir. Mend that line.")
     images = [file for file in tree.images if file not in masks and role_of(file.folders) == "images"]
     return *pair_with_folder(images, tree, folder), masks
 

@@ -6,6 +6,7 @@ from PIL import ExifTags, Image, ImageOps
 from readers_support import SCENE, WRITERS, assert_scene, noise, notes, put, write_plain
 
 from cil.learner.readers import read_dataset
+from cil.runtime import images
 
 # What a camera stores for each orientation, given the upright picture.
 STORED = {
@@ -68,3 +69,12 @@ def test_a_large_jpeg_keeps_its_size_although_it_is_checked_small(tmp_path):
     put(tmp_path / "cat/a.jpg", Image.fromarray(noise(0)).resize((1301, 1100)))
     (sample,) = read_dataset(tmp_path).samples
     assert (sample.size_wh, sample.load()[0].shape) == ((1301, 1100), (1100, 1301, 3))
+
+
+@pytest.mark.parametrize(("kind", "warns"), [("TIFF", True), ("PNG", True), ("WEBP", True), ("MPO", False)])
+def test_further_pages_are_not_dropped_in_silence(tmp_path, caplog, kind, warns):
+    first, second = (Image.new("RGB", (8, 8), grey) for grey in ("black", "white"))
+    first.save(tmp_path / "stack", kind, save_all=True, append_images=[second])
+    images._warn_of_further_pages.cache_clear()
+    assert images.read_image(tmp_path / "stack").max() < 10
+    assert ("only the first is read" in caplog.text) == warns

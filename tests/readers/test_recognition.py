@@ -124,6 +124,7 @@ def test_classes_may_reuse_names_and_be_plain(tmp_path):
         ({"photos/a.png": 0, "photos/a.txt": "cat"}, "no labels"),
         ({"train/a.png": 0, "train/_annotations.txt": "a.png 1,2,30,40,0"}, "no labels"),
         ({"data/a.png": 0, "metadata.parquet": b"PAR1"}, "no labels"),
+        ({"images/a.png": 0, "data.yaml": "names: [cat]\nmasks_dir: seg"}, "names as masks_dir"),
         ({"scans/a.png": 0, "volumes/a.nii": b"n+1"}, "named after most"),
         ({"frames/a.png": 0, "metadata.jsonl": '{"file_name": "a.png", "label": "cat"}'}, "no labels"),
         ({"day1/a.png": 0, "day2/b.png": 0, "out.manifest": '{"boxes": [{"left": 1}]}'}, "a format of shapes"),
