@@ -45,6 +45,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     """Numbers are formatted and set to the right. Without column names there is no header."""
     body = list(rows)
     table = Table(title=title, title_justify="left", box=box.SIMPLE, show_header=any(columns))
+    table.min_width = len(title or "")  # or a narrow table would wrap its title
     for index, column in enumerate(columns):
         numeric = any(columns) and any(isinstance(row[index], int | float) for row in body)
         table.add_column(column, justify="right" if numeric else "left", overflow="fold")

@@ -18,7 +18,7 @@ from cil.tools.audit.verdict import answer, holds_images
 
 ONE_IMAGE = (
     "At least one prototype (a stored average) has only one image behind it. It holds no pixels, but its numbers "
-    "describe a part or all of that image. A new model that is taught with cil learn --min-images 5 stores none such."
+    "describe a part or all of that image. To rule that out, teach a new model with cil learn --min-images 5."
 )
 
 
