@@ -1,6 +1,6 @@
 // Getting pictures to teach from: freezing the live one, stepping back from it, and photos.
 import { fetchImage, forCamera, request } from "./api.js";
-import { addFrame, canTeach, removeFrame } from "./desk.js";
+import { addFrame, canTeach, isBusy, removeFrame } from "./desk.js";
 import { element, setText, show } from "./dom.js";
 import { task, teaches } from "./labels.js";
 import { outlineNew } from "./marking.js";
@@ -111,6 +111,7 @@ async function addPhotos(files) {
 export const invitation = {
   tool: () => (canFreeze() ? { tap: action(freeze) } : null),
   hint() {
+    if (isBusy()) return "The model is being changed. The camera keeps running meanwhile.";
     if (!canFreeze()) return freezing ? "Freezing…" : "";
     if (task() === "classification") return "Click the picture to freeze it, and then name it.";
     if (!hasOutlines()) return "Click the picture to freeze it, and then paint over an object.";

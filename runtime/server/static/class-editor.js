@@ -41,7 +41,7 @@ onUpdate(() => {
   if (!entry) return;
   for (const id of ["sensitivity-row", "countable-row"]) show(id, status.task === "segmentation");
   element("forget").disabled = status.legend.length === 1;
-  element("forget").title = status.legend.length === 1 ? "A model keeps at least one class." : "";
+  show("last-class", status.legend.length === 1);
   const failedJob = teach.job?.state === "failed" && teach.job.number;
   ifChanged([entry.id, entry.name, entry.sensitivity, entry.countable, failedJob, state.notice], () => {
     element("class-name").value = entry.name;

@@ -25,8 +25,13 @@ function hint() {
     return teach.frames.find(({ id }) => id === frame.id)?.prepared ? "Outlining…" : "Getting this picture ready…";
   }
   if (toolName() !== "object") return HINTS[toolName()];
-  if (!frame.marks.length) return "Click an object, or drag a box around it.";
+  const dashes = frame.found.length ? " Dashed lines show what the camera found." : "";
+  if (!frame.marks.length) return `Click an object, or drag a box around it.${dashes}`;
   if (frame.marks.some(({ name }) => !name.trim())) return "Type what this is. If the outline is off, mend it with the tools below.";
+  const mark = chosenMark(frame);
+  if (mark?.found && !mark.negative && mark.name === mark.found) {
+    return `If this is no “${mark.found}”, choose “This is not”, or type what it is. Then mark more, or press Teach.`;
+  }
   return "Click the next object, mend this outline with the tools below, or press Teach.";
 }
 

@@ -17,10 +17,10 @@ let dismissed = null; // a job's outcome is old news once the page has been relo
 
 const quoted = (names) => names.map((name) => `“${name}”`).join(", ");
 
-function describeStep({ changed, added, extended, seconds }) {
+function describeStep({ changed, added, extended }) {
   if (!changed) return "The model has learned exactly this already.";
   const parts = [added.length && `Learned ${quoted(added)}`, extended.length && `Updated ${quoted(extended)}`].filter(Boolean);
-  return `${parts.join(". ") || "Corrected the model"} in ${seconds.toFixed(1)} s.`;
+  return `${parts.join(". ") || "Corrected the model"}.`;
 }
 
 function describe(job) {
@@ -62,7 +62,8 @@ onUpdate(() => {
   element("job-text").className = job.state;
   show("job-progress", running);
   show("cancel", running && state.teach.yours);
-  element("job-progress").value = job.total && job.done / job.total;
+  if (job.total) element("job-progress").value = job.done / job.total;
+  else element("job-progress").removeAttribute("value"); // it then moves by itself
   renderOldClasses(job.report?.old_classes ?? {});
   setText(element("job-notes"), job.report?.notes.join(" ") ?? "");
 });

@@ -11,6 +11,9 @@ export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const listCounts = (counts) =>
   Object.entries(counts ?? {}).flatMap(([name, count]) => (count ? [`${count} ${name}`] : [])).join(", ");
 
+// An object is drawn at once, and counted only when it has stayed for a few frames.
+const describeCounts = ({ counts, objects }) => listCounts(counts) || (objects.length ? "Counting…" : "Nothing to count");
+
 function createRow(row, id) {
   row.dataset.id = id;
   row.querySelector("input").addEventListener("change", ({ target }) => {
@@ -44,8 +47,7 @@ onUpdate(() => {
       row.classList.toggle("present", shares.has(entry.value));
     },
   });
-  const counts = picture?.counts ? listCounts(picture.counts) || "Nothing in view" : "";
-  setText(element("counts"), counts);
+  setText(element("counts"), picture?.counts ? describeCounts(picture) : "");
   const answer = found.find(({ score }) => score !== undefined);
   show("answer", answer);
   setText(element("answer-name"), answer?.class ?? "");

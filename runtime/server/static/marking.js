@@ -38,7 +38,7 @@ function put(frame, mark) {
 function blankMark(frame, [x, y]) {
   const seen = frame.found.find(({ box: [left, top, right, bottom] }) => left <= x && x < right && top <= y && y < bottom);
   const name = seen?.name ?? (frame.marks.at(-1) ?? allMarks().at(-1))?.name ?? "";
-  return { id: markId(), name, negative: false, whole: false, clicks: [], box: null, runs: [], outline: [] };
+  return { id: markId(), name, found: seen?.name, negative: false, whole: false, clicks: [], box: null, runs: [], outline: [] };
 }
 
 // Outlines are made in the order of their clicks, since each may correct the one before.

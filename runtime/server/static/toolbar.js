@@ -29,7 +29,9 @@ document.addEventListener("keydown", (event) => {
 
 onUpdate(() => {
   const { frame } = state;
-  show("tools", frame && task() === "segmentation");
+  const isMarking = frame && task() === "segmentation";
+  show("tools", isMarking);
+  show("brush-size-row", isMarking && ["brush", "eraser"].includes(toolName()));
   if (!frame) return;
   if (!frame.marks.length && ["add", "subtract", "eraser"].includes(chosen)) resetTool();
   for (const button of buttons) {
@@ -38,6 +40,5 @@ onUpdate(() => {
     button.hidden = NEED_OUTLINES.includes(tool) && !hasOutlines();
     button.disabled = ["add", "subtract", "eraser"].includes(tool) && !frame.marks.length;
   }
-  element("brush-size-row").classList.toggle("unused", !["brush", "eraser"].includes(toolName()));
   element("undo-mark").disabled = !frame.history.length;
 });
