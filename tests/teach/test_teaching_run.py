@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from base64 import b64decode
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def server(work):
     serve = [*guide_commands()[0], "--source", "camera.png", "--port", "0", "--size", "112x84", "--device", "cpu"]
     trace = ["strace", "-f", "--seccomp-bpf", "-y", "-o", work / "trace", f"--trace={WRITES},{RENAMES}"]
     command = [*trace, sys.executable, "-c", _START, *serve, "--model", work / "cil-model"]
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "CIL_CACHE": str(work / "cache")}
     with (
         (work / "server.log").open("w") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment, cwd=work) as strace,
@@ -164,7 +165,7 @@ def test_marking_teaching_and_editing_on_the_page(taught, browser):
         drag(page, (4, 116), (40, 116), SIZE)
         mask_becomes(lambda mask: mask[116, 4:40].all() and not mask[MASKS["ball"]].any())
         press("Eraser")
-        page.get_by_label("Size").fill("20")
+        page.get_by_label("Brush size").fill("20")
         drag(page, (4, 116), (40, 116), SIZE)
         mask_becomes(lambda mask: not mask[116, 4:40].any())
 
@@ -277,32 +278,36 @@ def test_the_learner_may_die_and_no_image_ever_reaches_a_file(taught, work):
     written = written_files(work / "trace")
     kept = {model / name: data for name, data in folder_bytes(model).items() if data}
     outside = {path for path in written if not path.is_relative_to(model)}
-    assert {path for path in outside if not path.match("/proc/*/oom_score_adj")} == {work / "server.log"}
+    (engine,) = (path for path in outside if path.parent == work / "cache/engines")  # the backbone, rewritten
+    assert {path for path in outside if not path.match("/proc/*/oom_score_adj")} == {work / "server.log", engine}
     # Undo and forget delete objects, which were parts of the model until then.
     assert written >= kept.keys() and all(OBJECT_NAME.fullmatch(path.name) for path in written - outside - kept.keys())
-    assert not [path for path in (*kept, work / "server.log") if holds_any(path.read_bytes(), traces)]
+    assert not [path for path in (*kept, work / "server.log", engine) if holds_any(path.read_bytes(), traces)]
 
 
-def test_a_classifier_is_taught_by_naming_photos(browser, tmp_path):
+def test_a_classifier_is_taught_by_naming_photos_behind_a_token(browser, tmp_path):
     def photo(name, seed):
         return png(scene(name, size_wh=(64, 64), seed=seed)[0])
 
     command = cil_command("serve", "--teach", "--port", 0, "--size", 56, "--model", tmp_path / "model")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*command, "--token", "secret"], stdout=subprocess.PIPE, text=True) as process:
         try:
             server = Server(process, None)
-            with visiting(browser, server.url) as page:
+            assert server.http.post("/teach/frames", content=photo("ball", 0)).status_code == 401
+            server.http.auth = ("", "secret")
+            with visiting(browser, server.url, http_credentials={"username": "me", "password": "secret"}) as page:
                 page.get_by_label("name the whole picture").check()
-                for count, name in enumerate(["ball", "cone"], 1):
+                for count, (name, seed) in enumerate(product(["ball", "cone"], [0, 2, 3]), 1):
                     page.set_input_files(
-                        "#photos", {"name": "a.png", "mimeType": "image/png", "buffer": photo(name, 0)}
+                        "#photos", {"name": "a.png", "mimeType": "image/png", "buffer": photo(name, seed)}
                     )
                     expect(page.locator("#filmstrip li")).to_have_count(count)
                     expect(page.locator("#filmstrip .open").last).to_have_attribute("aria-current", "true")
                     page.get_by_label("What does this picture show?").fill(name)
                 page.get_by_role("button", name="Teach", exact=True).click()
                 expect(page.locator("#legend .name")).to_have_text(["ball", "cone"])
-            assert server.http.post("/predict", content=photo("cone", 1)).json()["classes"][0]["class"] == "cone"
+            for name in ("ball", "cone"):
+                assert server.http.post("/predict", content=photo(name, 1)).json()["classes"][0]["class"] == name
         finally:
             process.terminate()
 
