@@ -2,6 +2,7 @@ import io
 import json
 import tempfile
 
+import numpy as np
 import pytest
 from bench.sources import write_scenes
 from PIL import Image
@@ -11,7 +12,7 @@ from typer.testing import CliRunner
 
 from cil import CilError
 from cil.learner.training.checkpoint import Checkpoint
-from cil.tools.bench import run, stored_images
+from cil.tools.bench import figures, run, stored_images
 from cil.tools.bench.figures import Figures
 from cil.tools.cli import app
 from cil.tools.scenes import write_classification, write_segmentation
@@ -101,6 +102,17 @@ def test_an_interrupted_benchmark_resumes_to_the_same_scores_and_figures(tmp_pat
     files, expected = (folder_bytes(tmp_path / name) for name in ("resumed", "whole"))
     assert sorted(map(str, files)) == ["bench.json", "bench.png", "star-m-steps.png", "star-steps.png"]
     assert all(files[path] == expected[path] for path in files if path.suffix == ".png")
+
+
+def test_the_legend_names_a_class_that_only_a_wrong_answer_shows(tmp_path, monkeypatch):
+    data = write_scenes(tmp_path / "data", [["ball"], ["cone"], ["crate"]], 2)
+    drawn = []
+    monkeypatch.setattr(figures, "EXAMPLES", 1)  # an image of the one later class, crate
+    monkeypatch.setattr(figures, "places_of", lambda learned, images: [np.full((4, 4), 2)])
+    monkeypatch.setattr(figures, "to_png", lambda figure: drawn.append(figure) or b"")
+    flags = ["--size", "64x48", "--epochs", 1, "--protocol", "2-1", "--no-baselines", "--out", tmp_path / "out"]
+    bench(data, "--method", "star", *SMALL, *flags)
+    assert [text.get_text() for text in drawn[0].legends[0].get_texts()] == ["cone", "crate"]
 
 
 @pytest.mark.parametrize(

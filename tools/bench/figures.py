@@ -33,6 +33,7 @@ TILE_WH = (192, 144)
 DRIFT_CLASSES = 10
 DRIFT_IMAGES = 500  # a class
 DRIFT_BATCH = 50
+LEGEND_ROWS = 28
 WHITE = 255
 
 
@@ -101,9 +102,11 @@ class Figures:
             axes.hlines(TILE_WH[1] * np.arange(1, len(images)), 0, TILE_WH[0] - 1, colors="white")
             axes.set_title(title)
             axes.set_axis_off()
-        shown = np.unique(np.concatenate([truth.ravel() for truth in truths]))
-        names = self.schedule.names
-        self._legend(figure, {names[place - 1]: self._colours[place] for place in shown if 0 < place <= len(names)})
+        # Wrong answers are named too, since they show which class took a forgotten one's place.
+        _, *masks = columns.values()
+        painted = {colour for _, colour in Image.fromarray(np.hstack(masks)).getcolors(len(self._colours)) or ()}
+        named = zip(self.schedule.names, self._colours[1:], strict=False)
+        self._legend(figure, {name: colour for name, colour in named if tuple(colour) in painted})
         return figure
 
     def _drift(self, network: Classifier, model: Snapshot) -> Figure:
@@ -144,7 +147,8 @@ class Figures:
     @staticmethod
     def _legend(figure: Figure, colours: Mapping[str, Pixels]) -> None:
         patches = [Patch(color=(colour / WHITE).tolist()) for colour in colours.values()]
-        legend = figure.legend(patches, [""] * len(patches), loc="outside right center", frameon=False)
+        columns = 1 + len(patches) // LEGEND_ROWS
+        legend = figure.legend(patches, [""] * len(patches), loc="outside right center", ncols=columns, frameon=False)
         for text, name in zip(legend.get_texts(), colours, strict=True):
             text.set(text=name, parse_math=False)  # as labels, names with "_" or "$" would be read as markup
 
