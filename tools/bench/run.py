@@ -114,7 +114,8 @@ class Runner:
         """Learn `data`, after which `done` of the schedule's steps are known."""
         for task in self.progress.task_ids:
             self.progress.remove_task(task)
-        self.progress.add_task(f"{title}, seed {self.seed}", total=None)
+        steps = len(self.schedule.ends)
+        task = self.progress.add_task(f"{title}, seed {self.seed}", total=steps, completed=done - 1 if before else 0)
         make_step = partial(
             Step,
             device=self.device,
@@ -127,8 +128,9 @@ class Runner:
         )
         learned = learn_step(before.model if before else _configure(flags, data), data, make_step, self.progress)
         state = before or RunState(learned.model, 0, [], {}, [])
-        stages = [self._score(learned, done)] if self.every_step or done == len(self.schedule.ends) else []
+        stages = [self._score(learned, done)] if self.every_step or done == steps else []
         pictures = [self.picture(learned)] if self.picture else []
+        self.progress.update(task, completed=done)
         return RunState(learned.model, done, state.stages + stages, state.stored_images, state.pictures + pictures)
 
     def _score(self, learned: Learned, steps_done: int) -> Stage:
