@@ -9,7 +9,7 @@ from cil.learner.mixture.replay import NOISE, Draws
 
 # As shares of the variance around a prototype. A class has few prototypes, so each is a looser fit than background's.
 BACKGROUND_GAP, CLASS_GAP = 0.1, 0.2
-_SAMPLES, _NEIGHBOURS = 4096, 16
+_SAMPLES, _NEIGHBOURS, _FEW_NEIGHBOURS = 4096, 16, 4
 _FAINT_SHARE, _LEAST_ODDS = 0.4, 0.01
 
 
@@ -33,10 +33,12 @@ def replay_scores(
     each = max(8, _SAMPLES // max(1, len(rows)))
     samples = draws.around(rows.centre.repeat_interleave(each, 0))
     if real is not None and len(real) >= _NEIGHBOURS:
-        neighbours = real[torch.cdist(rows.centre, real.float()).topk(_NEIGHBOURS, largest=False).indices]
-        shown = surrounded(memory, neighbours.float().mean(1), _NEIGHBOURS) & (rows.value > 0)
-        chosen = neighbours[shown][:, torch.arange(each) % _NEIGHBOURS]
-        samples.unflatten(0, (-1, each))[shown] = chosen.to(samples.dtype)
+        nearest = real[torch.cdist(rows.centre, real.float()).topk(_NEIGHBOURS, largest=False).indices]
+        # A class under a patch in size has few patches in any step, and further neighbours would be background.
+        for count, applies in (_FEW_NEIGHBOURS, rows.count < rows.images), (_NEIGHBOURS, True):
+            shown = surrounded(memory, nearest[:, :count].float().mean(1), count) & (rows.value > 0) & applies
+            chosen = nearest[shown][:, torch.arange(each) % count]
+            samples.unflatten(0, (-1, each))[shown] = chosen.to(samples.dtype)
     truth, count = rows.value.repeat_interleave(each), rows.count.repeat_interleave(each)
     values = truth.unique()[:, None]
     own = truth == values  # [classes, samples]

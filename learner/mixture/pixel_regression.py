@@ -50,8 +50,8 @@ class PixelWeights(NamedTuple):
         return PixelWeights(self.weight.lerp(other.weight, share[:, None]), self.bias.lerp(other.bias, share))
 
 
-def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
-    """A class whose pixels teach nothing that holds in other images gets zeros."""
+def cross_fit(cells: Cells, draws: Draws, lead: float) -> PixelWeights:
+    """`lead` is added to the bias. A class whose pixels teach nothing that holds in other images gets zeros."""
     classes = cells.log_odds.shape[2]
     blank = PixelWeights(cells.terms.new_zeros(classes, cells.terms.shape[2]), cells.terms.new_zeros(classes))
     halves = [cells.where(cells.half == half) for half in (0, 1)]
@@ -62,7 +62,8 @@ def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
     saved = 1 - held_out / _loss_by_class(blank, cells).clamp(min=1e-6)
     low, high = TRUST_RAMP
     trust = ((saved - low) / (high - low)).clamp(0, 1)
-    return first.towards(second, torch.full_like(trust, 0.5)).scaled(trust)
+    weight, bias = first.towards(second, torch.full_like(trust, 0.5))
+    return PixelWeights(weight, bias + lead).scaled(trust)
 
 
 def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells: Cells) -> PixelWeights:

@@ -24,6 +24,9 @@ POOLING_RAMP = (0.15, 0.4)
 GAIN_POWER = 1.1
 # A large class of the first step needs less, because neither replay nor the background in its patches holds it back.
 FIRST_GAIN_POWER = 0.4
+# Earlier steps may have learned a class as background, and that still shows in unseen images. A lead in log-odds makes
+# up for it, where the pixel weights keep the edges from swelling.
+LATER_LEAD = 1.2
 TRUSTED_IMAGES = 5  # fewer may all show one white car, and then white says less about cars than it seems to
 SAMPLED_CELLS, LEAST_CELLS_A_VIEW = 6000, 48
 _BASE_INTEREST = 0.002
@@ -57,7 +60,8 @@ class Sharpener:
         )
         sampled = [self._sample(view, half, head, boost, tick) for view, half in self._halves()]
         cells = Cells(*map(torch.cat, zip(*sampled, strict=True)))
-        best = cross_fit(cells, self.draws).scaled(((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1))
+        best = cross_fit(cells, self.draws, lead=0 if self.is_first else LATER_LEAD)
+        best = best.scaled(((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1))
         weights = extended(PixelWeights(classes.pixel_weight, classes.pixel_bias), best, novelty, cells)
         power = GAIN_POWER + (FIRST_GAIN_POWER - GAIN_POWER) * pooling * self.is_first
         log_gain = classes.gain.log().lerp(power * _gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
