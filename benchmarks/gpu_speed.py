@@ -3,8 +3,8 @@
     python benchmarks/gpu_speed.py [--device cuda] [--size 336] [--deeplab-size 512] [--seconds 5]
 
 Each takes one UINT8 frame in host memory, at its own input size, and ends with labels in host memory. The weights are
-random, which changes no timing. The backbone is DINOv2-S, with a linear head of 20 classes; `cil doctor --full` times
-a real model. Torch runs in the narrowest float that the device has, as the learner does.
+random, which changes no timing. The backbone is DINOv2-S. The engines run cil's head of 20 classes on it, and torch
+a linear one. Torch runs in the narrowest float that the device has, as the learner does.
 Exits 1 unless the fastest engine reaches 5 times DeepLabv3-R101's rate.
 """
 

@@ -66,7 +66,8 @@ class LoadedStep:
 class Predictor:
     """Runs the step that `model` holds now; make another to see later steps. Threads may share one.
 
-    `engine` is auto, trt, cuda or cpu. `roi` is (x, y, width, height), and `tile` is N or (width, height), in pixels.
+    `engine` is auto, trt, cuda, cpu, int8 or openvino.
+    `roi` is (x, y, width, height), and `tile` is N or (width, height), in pixels.
     """
 
     def __init__(

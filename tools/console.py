@@ -15,7 +15,7 @@ DEFAULT_MODEL = Path("cil-model")
 ModelOption = Annotated[Path, typer.Option("--model", envvar="CIL_MODEL", metavar="DIR", help="The model folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
-EngineOption = Annotated[str, typer.Option("--engine", help="auto, trt, cuda, cpu or openvino.")]
+EngineOption = Annotated[str, typer.Option("--engine", help="auto, trt, cuda, cpu, int8 or openvino.")]
 SeedOption = Annotated[int, typer.Option("--seed", help="The same inputs and seed give the same model.")]
 MaxDropOption = Annotated[
     float | None, typer.Option("--max-drop", metavar="POINTS", help="Refuse the step if an old class falls further.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
 from cil.runtime.engines.backend import Backend, EngineRefused, Precision, first_line
-from cil.runtime.engines.cpu import CpuBackend
+from cil.runtime.engines.cpu import CpuBackend, Int8Backend
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu, require_gpu
 from cil.runtime.engines.processor import has_bf16
@@ -42,7 +42,7 @@ def _cuda(precision: Precision) -> Backend:
 
 
 GPU_BACKENDS: dict[str, Callable[[Precision], Backend]] = {"trt": _trt, "cuda": _cuda}  # fastest first
-ENGINES = ("auto", *GPU_BACKENDS, "cpu", "openvino")
+ENGINES = ("auto", *GPU_BACKENDS, "cpu", "int8", "openvino")
 
 
 def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, earlier: Engine | None = None) -> Engine:
@@ -51,6 +51,13 @@ def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, ea
         raise CilError(f"There is no engine {name!r}. Choose one of: {', '.join(ENGINES)}.")
     if name in GPU_BACKENDS:
         return _on_gpu(name, snapshot, earlier)
+    if name == "int8":
+        if not has_transformer(snapshot.manifest):
+            raise EngineRefused(
+                f"The engine int8 is for DINOv2, and this model's backbone is {snapshot.manifest.settings.backbone}. "
+                "Use --engine cpu."
+            )
+        return Engine(Int8Backend(threads=threads), snapshot, earlier)
     if name == "openvino":
         from cil.runtime.engines.openvino import OpenVinoBackend
 
@@ -63,12 +70,16 @@ def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, ea
     return Engine(CpuBackend(int8=snapshot.manifest.settings.int8, threads=threads), snapshot, earlier)
 
 
+def has_transformer(manifest: Manifest) -> bool:
+    return manifest.settings.backbone.startswith("dinov2")
+
+
 def _faster_than_cpu(manifest: Manifest) -> Iterator[str]:
     if find_gpu():
         yield from GPU_BACKENDS
     # In fp32 OpenVINO gains too little to pay for its slower start. bf16 moves a few labels, so a model of format 1
     # keeps the engine that it has always had, and so do the backbones whose accuracy in bf16 is not known.
-    suits_bf16 = manifest.format > 1 and manifest.settings.backbone.startswith("dinov2")
+    suits_bf16 = manifest.format > 1 and has_transformer(manifest)
     if suits_bf16 and find_spec("openvino") and _bf16_is_allowed():
         yield "openvino"
 

@@ -68,8 +68,6 @@ class CpuBackend:
     def load(self, graph: bytes, part: Part) -> Stage:
         options = session_options()
         options.intra_op_num_threads = self._threads
-        # An arena keeps its peak, and each new head's would grow afresh. Only the backbone is faster with one.
-        options.enable_cpu_mem_arena = part == "backbone"
         # Threads that spin on after a run take the cores from the next stage, and from decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         runtime = import_onnxruntime()
@@ -91,6 +89,14 @@ class CpuBackend:
 
     def download(self, tensor: Any) -> Array:
         return np.asarray(tensor)
+
+
+class Int8Backend(CpuBackend):
+    """8-bit products for a model that did not ask for them. Its name keeps a server on it from step to step."""
+
+    def __init__(self, *, threads: int | None = None) -> None:
+        super().__init__(int8=True, threads=threads)
+        self.name = "int8"
 
 
 def _for_the_cpu(graph: bytes, *, int8: bool) -> bytes:

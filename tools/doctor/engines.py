@@ -12,8 +12,8 @@ import numpy as np
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.engines.backend import Backend, Precision, engine_name, first_line
 from cil.runtime.engines.check import MAX_FEATURE_ERROR, MIN_AGREEMENT, probe_image
-from cil.runtime.engines.choice import GPU_BACKENDS
-from cil.runtime.engines.cpu import CpuBackend, import_onnxruntime
+from cil.runtime.engines.choice import GPU_BACKENDS, has_transformer
+from cil.runtime.engines.cpu import CpuBackend, Int8Backend, import_onnxruntime
 from cil.runtime.engines.cuda import PROVIDER
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
@@ -24,7 +24,7 @@ from cil.runtime.folder import Snapshot
 
 FRAME_WH = (1280, 720)
 FRAMES = 4
-INT8_FEATURE_ERROR, INT8_AGREEMENT = 0.25, 0.9  # 8 bits are an approximation that the model asked for
+INT8_FEATURE_ERROR, INT8_AGREEMENT = 0.25, 0.9  # 8 bits are an approximation that the user asks for
 _PRECISIONS: tuple[Precision, ...] = ("fp16", "fp32")
 
 
@@ -65,6 +65,8 @@ def milliseconds_a_run(run: Callable[[], object], seconds: float = 1.0) -> float
 def _present(snapshot: Snapshot) -> Iterator[tuple[str, Callable[[], Backend]]]:
     if snapshot.manifest.settings.int8:
         yield "cpu-int8", partial(CpuBackend, int8=True)
+    elif has_transformer(snapshot.manifest):
+        yield "int8", Int8Backend
     if find_spec("openvino"):
         yield "openvino", partial(OpenVinoBackend, bf16=False)
         if has_bf16():
@@ -93,7 +95,7 @@ def _compare(engine: Engine, frames: list[Pixels], true_features: Array, true_la
     if not np.isfinite(error):
         return Trial(engine.name, "Its features hold NaN or infinity. Use another --engine.")
     agreement = float((labels == true_labels).mean())
-    in_8_bits = engine.name == "cpu-int8"
+    in_8_bits = engine.name.endswith("int8")
     most, least = (INT8_FEATURE_ERROR, INT8_AGREEMENT) if in_8_bits else (MAX_FEATURE_ERROR, MIN_AGREEMENT)
     # A classifier gives too few labels here to judge by.
     passed = error <= most and (agreement >= least or labels.ndim == 1)
