@@ -19,8 +19,8 @@ from cil.learner.mixture.prototypes import remember
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.mixture.replay import Draws, choices
 from cil.learner.mixture.sharpening import Sharpener
-from cil.learner.mixture.trainer import CHUNK, PROBE_UPDATES, Trainer
-from cil.learner.mixture.views import step_views
+from cil.learner.mixture.trainer import BATCH, CHUNK, PROBE_UPDATES, QUICK_BATCH, Trainer
+from cil.learner.mixture.views import ENOUGH_IMAGES, step_views
 from cil.learner.mixture.whole_views import ViewSampler, WholeView
 from cil.runtime.errors import raise_together
 
@@ -39,7 +39,8 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
         old = Head.untrained(len(memory.mean), recipe.hidden, generator)
     for chunk in patches.features.split(CHUNK):
         chunk.copy_(memory.standard(chunk))
-    trainer = Trainer(patches, step.values, _fully_marked(step), old, Draws(memory, step.device.dtype, generator))
+    draws = Draws(memory, step.device.dtype, generator)
+    trainer = Trainer(patches, step.values, _fully_marked(step), old, draws, _later_batch(step))
 
     releasing = replay and step.previous is not None and trainer.start.values != old.values
     tick = _ticker(step, "Head", trainer.updates + PROBE_UPDATES * releasing)
@@ -73,6 +74,12 @@ def _sample(step: Step, backbone: Backbone, generator: torch.Generator) -> tuple
 def _ticker(step: Step, stage: str, total: int) -> Callable[[], None]:
     bar = step.progress.add_task(stage, total=total)
     return lambda: step.progress.advance(bar)
+
+
+def _later_batch(step: Step) -> int:
+    """A few frames hold few patches, and someone is waiting for them at the live page."""
+    is_quick = step.data.format == "frames" and len(step.data.samples) < ENOUGH_IMAGES
+    return QUICK_BATCH if is_quick else BATCH
 
 
 def _fully_marked(step: Step) -> Tensor | None:

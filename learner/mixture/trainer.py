@@ -17,7 +17,7 @@ from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.patches import CAPACITY, Patches
 from cil.learner.mixture.replay import Draws, replay_weights
 
-BATCH = 1024
+BATCH, QUICK_BATCH = 1024, 256
 FIRST_UPDATES, LEAST_FIRST_UPDATES, LATER_UPDATES, PROBE_UPDATES = 600, 150, 200, 60
 FIRST_RATE, LATER_RATE, PROBE_RATE = 3e-3, 4e-3, 5e-3
 LEAST_SHARE = 0.15  # of today's patches in the training mix, however few they are
@@ -35,6 +35,7 @@ class Trainer:
     fully_marked: Tensor | None  # [images, labels] whether an unmarked pixel is not that label; None if none is
     old: Head
     draws: Draws
+    later_batch: int = BATCH
 
     @property
     def is_first(self) -> bool:
@@ -117,7 +118,10 @@ class Trainer:
         The probe that decides sees today's patches alone, so it cannot be trusted with a class that they do not label,
         nor far from them: it would take a bed for a sofa.
         """
-        batches, schedule = self._batches(PROBE_UPDATES, BATCH // 2), Schedule(PROBE_UPDATES, PROBE_RATE, tick)
+        batches, schedule = (
+            self._batches(PROBE_UPDATES, self.later_batch // 2),
+            Schedule(PROBE_UPDATES, PROBE_RATE, tick),
+        )
         probe, rows = fit_classes(self.start, self._trained_columns, batches, schedule), memory.rows
         taken = probe(rows.centre).logits.softmax(-1)[..., len(self.old.values) :].sum(-1).mean(1) > 0.5
         taken &= torch.isin(rows.value, rows.value.new_tensor(self.values))
@@ -139,7 +143,7 @@ class Trainer:
     def train(self, memory: Memory, tick: Callable[[], None]) -> Head:
         if self.is_first:
             return self.fine_tune(tick)
-        batches = self._batches(self.updates, BATCH // 2, memory=memory if len(memory.rows) else None)
+        batches = self._batches(self.updates, self.later_batch // 2, memory=memory if len(memory.rows) else None)
         return fit_classes(self.start, self._trained_columns, batches, Schedule(self.updates, LATER_RATE, tick))
 
     def fine_tune(self, tick: Callable[[], None]) -> Head:
