@@ -10,9 +10,9 @@ from onnx import TensorProto
 from cil.export.boxes import BOX_OUTPUTS, add_box_votes
 from cil.export.classifier import classification_head as classification_head  # where release 0.1 has it
 from cil.export.graph import Graph
-from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE, pixel_terms
+from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE, TERMS, pixel_terms
 from cil.export.pooling import boost_faint, pool_similar
-from cil.export.upsampling import SIDE, Upsampling
+from cil.export.upsampling import CELL, SIDE, Upsampling
 from cil.export.vit import patch_grid, patched_size, whole_patches
 from cil.runtime.arrays import Array
 from cil.runtime.images import resize_labels
@@ -44,12 +44,16 @@ def segmentation_head(
     planes = whole_patches(graph, graph.planes(image), size_wh)
     terms = upsampling.by_cell(graph, pixel_terms(graph, planes))
     weight, bias = (graph.slice(network.weight(name), 0, 1, network.classes) for name in ("pixel_weight", "pixel_bias"))
-    evidence = graph.op("Add", graph.op("MatMul", terms, graph.op("Transpose", weight)), bias)
-    pixels = _weigh_evidence(graph, upsampling.add_to(graph, scores, planes), evidence, network.classes)
-    best = graph.op("ArgMax", pixels, axis=3, keepdims=0)
+    evidence = graph.op("Gemm", graph.op("Reshape", terms, graph.ints(-1, TERMS)), weight, bias, transB=1)
+    evidence = graph.op("Reshape", evidence, graph.ints(-1, across * down * SIDE**2, CELL**2, network.classes - 1))
+    # Background stays apart, because to cut it from every pixel's scores and join it again is slow.
+    neighbours = upsampling.weights(graph, planes)
+    background, classes = (
+        upsampling.spread(graph, graph.slice(scores, 2, *span), neighbours) for span in ((0, 1), (1, network.classes))
+    )
+    best, confidence = _decide(graph, graph.op("Squeeze", background, graph.ints(3)), classes, evidence)
     labels = graph.op("Gather", graph.constant(weights["values"], np.int32, "weights/values"), best)
-    most, total = (graph.op(kind, pixels, graph.ints(3), keepdims=0) for kind in ("ReduceMax", "ReduceSum"))
-    for name, plane, dtype in ("labels", labels, np.int32), ("confidence", graph.op("Div", most, total), np.float32):
+    for name, plane, dtype in ("labels", labels, np.int32), ("confidence", confidence, np.float32):
         picture = _at_size(graph, upsampling.as_picture(graph, plane), size_wh)
         graph.output(name, picture, dtype, ["N", size_wh[1], size_wh[0]])
     if "box_weight" in weights:
@@ -115,18 +119,26 @@ class _Network:
         return graph.op("Reshape", x, graph.ints(0, 0, self.classes, BOX_OUTPUTS))
 
 
-def _weigh_evidence(graph: Graph, scores: str, evidence: str, classes: int) -> str:
-    """`scores` [N, cells, CELL², C], with `evidence` for all but background.
+def _decide(graph: Graph, background: str, classes: str, evidence: str) -> tuple[str, str]:
+    """Each pixel's best score, as its place with background first and as its share of them all.
 
-    All of it decides between background and a class, and less of it decides which class.
+    `background` is [N, cells, CELL²], and the others have a last axis of classes.
+    All of the evidence decides between background and a class, and less of it decides which class.
     """
+
+    def over_classes(kind: str, scores: str) -> str:
+        return graph.op(kind, scores, graph.ints(3), keepdims=0)
+
     odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
-    own = graph.slice(scores, 3, 1, classes)
-    strongest = graph.op("ReduceMax", graph.op("Mul", own, odds), graph.ints(3))
-    rivals = graph.op("Mul", own, graph.op("Min", odds, math.exp(MAX_RIVAL_EVIDENCE)))
-    best = graph.op("ReduceMax", rivals, graph.ints(3))
-    ratio = graph.op("Div", graph.op("Max", best, TINY), graph.op("Max", strongest, TINY))
-    return graph.op("Concat", graph.op("Mul", graph.slice(scores, 3, 0, 1), ratio), rivals, axis=3)
+    strongest = over_classes("ReduceMax", graph.op("Mul", classes, odds))
+    rivals = graph.op("Mul", classes, graph.op("Clip", odds, "", math.exp(MAX_RIVAL_EVIDENCE)))
+    best = over_classes("ReduceMax", rivals)
+    ratio = graph.op("Div", graph.op("Clip", best, TINY), graph.op("Clip", strongest, TINY))
+    background = graph.op("Mul", background, ratio)
+    place = graph.op("Add", graph.op("ArgMax", rivals, axis=3, keepdims=0), graph.constant(1, np.int64))
+    place = graph.op("Where", graph.op("Greater", best, background), place, graph.constant(0, np.int64))
+    total = graph.op("Add", background, over_classes("ReduceSum", rivals))
+    return place, graph.op("Div", graph.op("Max", best, background), total)
 
 
 def _at_size(graph: Graph, picture: str, size_wh: tuple[int, int]) -> str:

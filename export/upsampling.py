@@ -34,8 +34,10 @@ class Upsampling:
     def by_cell(self, graph: Graph, planes: str) -> str:
         """[N, channels, H, W] to [N, cells, CELL², channels]."""
         across, down = self.grid_wh
-        pixels = graph.op("Reshape", planes, graph.ints(0, 0, down, CELL, across, CELL))
-        pixels = graph.op("Transpose", pixels, perm=[0, 2, 4, 3, 5, 1])
+        # On a CPU, two transposes that each move one axis are several times faster than one that moves them all.
+        pixels = graph.op("Transpose", planes, perm=[0, 2, 3, 1])
+        pixels = graph.op("Reshape", pixels, graph.ints(0, down, CELL, across, -1))
+        pixels = graph.op("Transpose", pixels, perm=[0, 1, 3, 2, 4])
         return graph.op("Reshape", pixels, graph.ints(0, across * down, CELL**2, -1))
 
     def as_picture(self, graph: Graph, pixels: str) -> str:
@@ -45,15 +47,23 @@ class Upsampling:
         pixels = graph.op("Transpose", pixels, perm=[0, 1, 3, 2, 4])
         return graph.op("Reshape", pixels, graph.ints(0, down * CELL, across * CELL))
 
-    def add_to(self, graph: Graph, scores: str, planes: str) -> str:
-        """`scores` [N, cells, C] and `planes` [N, 3, H, W] to [N, cells, CELL², C].
+    def weights(self, graph: Graph, planes: str) -> str:
+        """`planes` [N, 3, H, W] to each pixel's weights of its neighbours, [N, cells, CELL², 9].
 
-        The weights are not normalised, because that cannot change the ratios between classes.
+        They are not normalised, because that cannot change the ratios between classes.
         """
-        around = graph.constant(self.neighbours(), np.int32)
-        pixels = self.by_cell(graph, graph.op("Mul", graph.op("Sub", planes, GREY), 1 / self.colour_sigma))
-        colours = graph.op("Gather", graph.op("ReduceMean", pixels, graph.ints(2), keepdims=0), around, axis=1)
-        colours = graph.op("Transpose", colours, perm=[0, 1, 3, 2])  # [N, cells, 3, 9]
+        planes = graph.op("Mul", graph.op("Sub", planes, GREY), 1 / self.colour_sigma)
+        # A fourth channel of ones lets the product add each neighbour's own term.
+        pixels = self.by_cell(graph, graph.op("Pad", planes, graph.ints(0, 0, 0, 0, 0, 1, 0, 0), 1.0))
+        colours = graph.slice(graph.op("ReduceMean", pixels, graph.ints(2), keepdims=0), 2, 0, 3)
         own = graph.op("Mul", graph.op("ReduceSumSquare", colours, graph.ints(2)), -0.5)
-        weights = graph.op("Add", graph.op("Add", graph.op("MatMul", pixels, colours), own), self.nearness())
-        return graph.op("MatMul", graph.op("Exp", weights), graph.op("Gather", scores, around, axis=1))
+        around = self._around(graph, graph.op("Concat", colours, own, axis=2))
+        likeness = graph.op("MatMul", pixels, graph.op("Transpose", around, perm=[0, 1, 3, 2]))
+        return graph.op("Exp", graph.op("Add", likeness, self.nearness()))
+
+    def spread(self, graph: Graph, scores: str, weights: str) -> str:
+        """`scores` [N, cells, C] to [N, cells, CELL², C]."""
+        return graph.op("MatMul", weights, self._around(graph, scores))
+
+    def _around(self, graph: Graph, cells: str) -> str:
+        return graph.op("Gather", cells, graph.constant(self.neighbours(), np.int32), axis=1)
