@@ -10,12 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cil.export.pixel_terms import HUE_TERMS
 from cil.learner.mixture.adam import cross_entropy, minimise
 from cil.learner.mixture.drawing import Canvas
 from cil.learner.mixture.replay import Draws
 
 UPDATES, BATCH, RATE = 120, 96, 0.06
 WEIGHT_DECAY = 1e-3
+FAINT_HUE = 0.7  # the standard deviation of a hue term at which its weight is halved
 TRUST_RAMP = (0.03, 0.10)  # the shares of the held-out loss that a fit must save to be used at all, and in full
 FULL_HARM, FULL_NOVELTY = 0.5, 0.25  # weights go if they add this share to the loss, on such a share of the class
 
@@ -87,7 +89,15 @@ def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:
         return cross_entropy(weights.logits(batch), batch.truth) + decay @ weights.weight.square().sum(1)
 
     minimise(loss, weights, UPDATES, RATE)
-    return weights
+    return _without_faint_hues(weights, cells)
+
+
+def _without_faint_hues(weights: PixelWeights, cells: Cells) -> PixelWeights:
+    """Grey scenes say nothing about hue, and a chance weight for it would decide the first red car."""
+    variance, mean = torch.var_mean(cells.terms, (0, 1))
+    is_hue = mean.new_tensor([term in HUE_TERMS for term in range(len(mean))])
+    dropped = weights.weight * is_hue * FAINT_HUE**2 / (variance + FAINT_HUE**2)
+    return PixelWeights(weights.weight - dropped, weights.bias + dropped @ mean)
 
 
 def _loss_by_class(weights: PixelWeights, cells: Cells) -> Tensor:
