@@ -8,6 +8,7 @@ from torch import Tensor
 from cil.learner.merge_plan import MergePlan
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
+from cil.learner.mixture.box_transfer import widened, with_their_boxes
 from cil.learner.mixture.classification import classification_outcome
 from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
@@ -47,7 +48,8 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     memory = replace(before, rows=kept).joined(taken, theirs.covariance)
 
     incoming = sorted(plan.news.keys() - {0})
-    start = _with_their_classes(our_head.with_values(values), their_head, [v for v in incoming if v not in plan.own])
+    new = [value for value in incoming if value not in plan.own]
+    start = _with_their_classes(our_head.with_values(values), their_head, new)
     columns = [values.index(value) for value in (0, *incoming)]
     their_columns = [their_head.values.index(values[column]) for column in columns]
     # A class that both have extended keeps our boxes, if it has any.
@@ -65,8 +67,13 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
             return probs, None
         return probs, torch.where(ours_only[:, None], outputs.boxes[:, :, columns], other.boxes[:, :, their_columns])
 
-    draws = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
-    head = distil(start, columns, memory, teacher, draws, UPDATES, edit.progress)
+    draws = lessons = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
+    boxed = [v for v in incoming if their_head.classes.boxed[their_head.values.index(v)] and v in memory.rows.value]
+    if boxed and not _share_hidden_layer(our_head, their_head):
+        lessons = Draws(widened(memory, their_head, boxed), draws.dtype, draws.generator)
+        for value in sorted(set(boxed) - plan.own):
+            start = with_their_boxes(start, their_head, value, memory, lessons)
+    head = distil(start, columns, memory, teacher, lessons, UPDATES, edit.progress)
     outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(memory, settings, edit.tensor_budget), head)
     judged = Rows.join(kept[kept.value == 0], before.rows[before.rows.value > 0])  # replaced classes too
     return replace(outcome, replay_scores=replay_scores(replace(before, rows=judged), draws, our_head, head))
@@ -78,9 +85,13 @@ def _with_their_classes(ours: Head, theirs: Head, values: list[int]) -> Head:
     Otherwise only those carry over that do not read it, and training must find the rest.
     """
     weights = theirs.classes[[theirs.values.index(value) for value in values]].tensors
-    if not torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4):
+    if not _share_hidden_layer(ours, theirs):
         weights = {name: weights[name] for name in _PORTABLE}
     return ours.updated([ours.values.index(value) for value in values], weights)
+
+
+def _share_hidden_layer(ours: Head, theirs: Head) -> bool:
+    return torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4)
 
 
 def _without_repeats(ours: Rows, theirs: Rows, plan: MergePlan) -> tuple[Rows, Rows]:

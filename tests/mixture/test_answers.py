@@ -10,6 +10,7 @@ from support import folder_bytes, run_cil, scores
 
 from cil import CilError, Frame, Learner, Mark, Predictor
 from cil.learner import vit
+from cil.learner.outlines.windows import bounding_box
 from cil.runtime.folder import ModelFolder
 from cil.runtime.images import read_image
 from cil.tools.scenes import draw_scene
@@ -93,6 +94,18 @@ def touching_balls(seed):
     return Frame(image, marks)
 
 
+def box_fit(model):
+    """The mean IoU of each ball's box with the best that is found."""
+    predictor, best = Predictor(model), []
+    for frame in map(touching_balls, range(200, 210)):
+        x, y, width, height = np.array([found.box for found in predictor.predict(frame.image).objects]).T
+        for left, top, right, bottom in (bounding_box(mark.mask) for mark in frame.marks):
+            across = (np.minimum(x + width, right) - np.maximum(x, left)).clip(0)
+            shared = across * (np.minimum(y + height, bottom) - np.maximum(y, top)).clip(0)
+            best.append((shared / (width * height + (right - left) * (bottom - top) - shared)).max())
+    return np.mean(best)
+
+
 def test_touching_objects_are_told_apart_and_stay_so_through_later_changes(segmenter, scenes, tmp_path):
     def counts(model):
         predictor = Predictor(model)
@@ -109,6 +122,7 @@ def test_touching_objects_are_told_apart_and_stay_so_through_later_changes(segme
     Learner(tmp_path / "other").learn(scenes("nut"), size=SIZE)
     Learner(tmp_path / "other").merge(segmenter)
     assert counts(segmenter) == counts(tmp_path / "other") == [2] * 5
+    assert box_fit(tmp_path / "other") > box_fit(segmenter) - 0.025
 
 
 def test_prepared_frames_need_no_backbone_and_give_the_same_model(segmenter, scenes, monkeypatch):
