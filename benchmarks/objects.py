@@ -39,6 +39,7 @@ from cil.runtime.video import VideoFile
 
 RATE, LINE_X = 7, 450
 QUIET_SIDE = 192
+NOISE_SIGMA = 4  # levels of 255
 TUNING_CELLS = 25
 
 
@@ -168,14 +169,17 @@ def byte_track(predictions: Sequence[Prediction], stride: int, threshold: float 
 def report_stillness(test: Sequence[Labelled], scale: float) -> None:
     """The whole plaza is never still, so each square of it is taken as a camera's region.
 
-    An entry is missed if the engine does not look while the middle of that person is in the square.
+    Each frame gets sensor noise. An entry is missed if the engine does not look while the middle of that person is in
+    the square.
     """
-    height, width = test[0].pixels.shape[:2]
+    (height, width), rng = test[0].pixels.shape[:2], np.random.default_rng(0)
     stills, looks_by_visit = [], Counter[tuple[int, int, int | None]]()
     for row, column in np.ndindex(height // QUIET_SIDE, width // QUIET_SIDE):
         looked_at = None
         for pixels, boxes in test:
-            blocks = block_means(pixels[row * QUIET_SIDE :, column * QUIET_SIDE :][:QUIET_SIDE, :QUIET_SIDE], scale)
+            square = pixels[row * QUIET_SIDE :, column * QUIET_SIDE :][:QUIET_SIDE, :QUIET_SIDE]
+            noisy = square + NOISE_SIGMA * rng.standard_normal(square.shape, np.float32)
+            blocks = block_means(noisy.round().clip(0, 255).astype(np.uint8), scale)
             stills.append(still := looked_at is not None and not has_changed(looked_at, blocks))
             looked_at = looked_at if still else blocks
             for box in boxes:

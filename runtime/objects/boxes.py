@@ -11,9 +11,8 @@ from cil.runtime.arrays import Array, Labels
 from cil.runtime.objects.found import FoundObject
 
 MIN_VOTE = 0.1  # a cell with a lower score has no say
-MIN_SCORE = 0.45  # of an object's best cell
-SUPPRESSION_IOU = 0.35  # a box that overlaps a better one by more is the same object
-AVERAGING_IOU = 0.4  # the votes that overlap the best by more are averaged into its box
+MIN_SCORE = 0.3  # of an object's best cell, which a thin or half-hidden object only partly fills
+SAME_OBJECT_IOU = 0.3  # the votes that overlap the best by more are averaged into its box
 MIN_SUPPORT = 1.0  # the sum of those votes' scores
 
 
@@ -27,15 +26,18 @@ def boxed_objects(labels: Labels, names: Mapping[int, str], votes: Array) -> Ite
 
 
 def fuse(scores: Array, corners: Array) -> Iterator[tuple[float, Array]]:
-    """Non-maximum suppression with box voting: each object's score and corners, best first."""
+    """Non-maximum suppression with box voting: each object's score and corners, best first.
+
+    A vote counts once, or else the cells between two objects would make a third from their neighbours' votes.
+    """
     left, top, right, bottom = np.ascontiguousarray(corners.T)
     areas, contenders = (right - left) * (bottom - top), scores.copy()
     while contenders[best := contenders.argmax()] > MIN_SCORE:
         shared_width = (np.minimum(right, right[best]) - np.maximum(left, left[best])).clip(min=0)
         shared = shared_width * (np.minimum(bottom, bottom[best]) - np.maximum(top, top[best])).clip(min=0)
         ious = shared / (areas + areas[best] - shared).clip(min=1e-6)
-        contenders[ious > SUPPRESSION_IOU] = contenders[best] = 0
-        weights = scores * (ious > AVERAGING_IOU)
+        weights = contenders * (ious > SAME_OBJECT_IOU)
+        contenders[ious > SAME_OBJECT_IOU] = contenders[best] = 0
         if weights.sum() > MIN_SUPPORT:
             yield float(scores[best]), weights @ corners / weights.sum()
 
