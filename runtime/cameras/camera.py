@@ -80,7 +80,7 @@ class Camera:
 
     def follow(self, step: LoadedStep | None) -> None:
         """Have 16-bit and float frames read as this model wants them."""
-        self.feed.source.decoding.value_range = step.manifest.settings.value_range if step else "own"
+        self.feed.source.playback.value_range = step.manifest.settings.value_range if step else "own"
 
     def watch(self, stop: threading.Event, current_step: Callable[[], LoadedStep | None], turns: Executor) -> None:
         """Runs until `stop`, beside `feed.read` on another thread.

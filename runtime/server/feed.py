@@ -92,7 +92,7 @@ class Feed:
                 self._newest = frame = Frame(pixels, time.time(), clock)
                 self._change.notify_all()
             self.frames.publish(frame)
-        notes = self.source.decoding.notes
+        notes = self.source.playback.notes
         for note in notes:
             if note not in self.notes:
                 log.warning("%s", note)

@@ -28,7 +28,7 @@ _SINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink max-buffers=1 drop=t
 
 
 @dataclass
-class Decoding:
+class Playback:
     """What passes between a recording and whoever plays it."""
 
     value_range: ValueRange = "own"  # how its 16-bit and float frames are to become 8 bits
@@ -41,7 +41,7 @@ class Source:
     open: Callable[[], Iterator[Pixels | VideoFrame]]  # ends, or raises CilError, when the source does
     rate: float | None = None  # at which to replay a recording; a camera sets its own pace
     lossless: bool = False  # a frame waits until the one before it is taken
-    decoding: Decoding = field(default_factory=Decoding)
+    playback: Playback = field(default_factory=Playback)
 
     def first_frame(self) -> Pixels:
         frame = next(self.open())
@@ -121,26 +121,26 @@ def _camera(name: str, remedy: str, *target: object, patience: float = math.inf)
 
 
 def _recording(path: Path) -> Source:
-    decoding = Decoding()
+    playback = Playback()
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        return Source(str(path), lambda: _images(path, decoding), IMAGES_A_SECOND, lossless=True, decoding=decoding)
-    return Source(str(path), lambda: _video(path, decoding), VideoFile(path).rate, decoding=decoding)
+        return Source(str(path), lambda: _images(path, playback), IMAGES_A_SECOND, lossless=True, playback=playback)
+    return Source(str(path), lambda: _video(path, playback), VideoFile(path).rate, playback=playback)
 
 
-def _video(path: Path, decoding: Decoding) -> Iterator[VideoFrame]:
+def _video(path: Path, playback: Playback) -> Iterator[VideoFrame]:
     _check_present(path)
     video = VideoFile(path)
-    yield from video.frames(decoding.value_range)
-    decoding.notes = video.notes
+    yield from video.frames(playback.value_range)
+    playback.notes = video.notes
 
 
-def _images(path: Path, decoding: Decoding) -> Iterator[Pixels]:
+def _images(path: Path, playback: Playback) -> Iterator[Pixels]:
     """A file that cannot be read, perhaps because it is still being written, is passed over until the next round."""
     _check_present(path)
     problems, files = [], find_images(path) if path.is_dir() else [path]
     for file in files:
         try:
-            yield read_image(file, value_range=decoding.value_range)
+            yield read_image(file, value_range=playback.value_range)
         except CilError as error:
             problems.append(error)
     if len(problems) == len(files):
