@@ -1,10 +1,10 @@
 """What objects, several cameras, a still scene and a lost broker cost.
 
-    python benchmarks/cameras.py MODEL VIDEO [frame] [four] [still] [broker] [--seconds 30]
+    python benchmarks/cameras.py MODEL VIDEO {frame,four,still,broker}... [--seconds 30]
 
 frame: all the work on a frame with four zones and a line, up to its event's JSON, against the engine's part of it.
 four: one camera and then four play VIDEO in a real server.
-still: VIDEO's first frame with fresh noise in every frame, with and without skipping.
+still: VIDEO's first frame with fresh noise in every frame, with and without skipping. One forced look is included.
 broker: mosquitto is killed and started again while two cameras run.
 """
 
@@ -26,6 +26,7 @@ import psutil
 from serving import Server, serving
 
 from cil.runtime.arrays import Pixels
+from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.stillness import block_means, has_changed
@@ -52,21 +53,21 @@ class Bench:
         run, in_engine, whole = step.engine.run, [], []
 
         def timed(pixels: Pixels) -> Answer:
-            start, answer = time.process_time(), run(pixels)
-            in_engine.append(time.process_time() - start)
+            start, answer = time.perf_counter(), run(pixels)
+            in_engine.append(time.perf_counter() - start)
             return answer
 
         setattr(step.engine, "run", timed)  # noqa: B010
         for frame in islice(self._video.frames(), FRAMES + 2):
-            start, prediction = time.process_time(), step.predict(frame.pixels)
+            start, prediction = time.perf_counter(), step.predict(frame.pixels)
             has_changed(*(block_means(frame.pixels, prediction.area_scale**0.5) for _ in range(2)))
             tally = scene.update(prediction, frame.time)
             msgspec.json.encode(
                 describe_result(FrameResult("a", 1, Frame(frame.pixels, 0, 0), step, prediction, tally))
             )
-            whole.append(time.process_time() - start)
+            whole.append(time.perf_counter() - start)
         bare, full = (1000 * np.mean(times[2:]) for times in (in_engine, whole))
-        print(f"A frame: {full:.0f} ms of CPU, of which the engine takes {bare:.0f}: {full / bare:.3f} times")
+        print(f"A frame: {full:.0f} ms, of which the engine takes {bare:.0f}: {full / bare:.3f} times")
 
     def four(self) -> None:
         for count in (1, 4):
@@ -79,9 +80,11 @@ class Bench:
         first, rng = next(iter(self._video)), np.random.default_rng(0)
         noisy = (first + rng.normal(0, NOISE_SIGMA, first.shape) for _ in range(FRAMES * 2))
         clip = self._clip(pixels.round().clip(0, 255).astype(np.uint8) for pixels in noisy)
-        for name, flags in {"Every frame": ["--look-every", "0"], "Skipping": []}.items():
-            with serving("--model", self._model, "--source", clip, *flags) as server:
-                frames, cpu, wall = self._measure(server, warm_up=4)
+        start, count = time.process_time(), sum(1 for _ in VideoFile(clip))
+        print(f"Decoding alone: {(time.process_time() - start) / count * self._video.rate:.1%} of a core")
+        for name, look_every in {"Every frame": 0, "Skipping": LOOK_EVERY_SECONDS}.items():
+            with serving("--model", self._model, "--source", clip, "--look-every", look_every) as server:
+                frames, cpu, wall = self._measure(server, warm_up=4, seconds=max(self._seconds, look_every))
             print(f"{name}: {cpu / wall:.1%} of a core, for {frames / wall:.1f} results a second")
 
     def broker(self) -> None:
