@@ -42,7 +42,7 @@ class Cost(NamedTuple):
 class Teacher:
     def __init__(self, server: Server) -> None:
         self.server = server
-        self.wait(lambda: self.ask("GET", "/teach")["outlines"] == "ready")
+        self.wait(lambda: self.ask("GET", "/teach")["outlines"] == "ready", seconds=1)
         self.processes = [process := psutil.Process(server.pid), *process.children()]
         self.clicks: list[Cost] = []
 
@@ -52,9 +52,9 @@ class Teacher:
         with opener.open(urllib.request.Request(self.server.url + path, data, method=method), timeout=600) as reply:
             return json.load(reply)
 
-    def wait(self, condition: Callable[[], object]) -> None:
+    def wait(self, condition: Callable[[], object], seconds: float = 0.1) -> None:
         while not condition():
-            time.sleep(0.1)
+            time.sleep(seconds)
 
     def cpu(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)
@@ -125,17 +125,19 @@ def measure_speed(teacher: Teacher, frames: dict[int, Pixels], work: Path, pause
     """A first class, and then a second from the same frames mirrored. That one is taught again without any pause."""
     first, second, twin = work / "car", work / "mirrored car", work / "twin"
     print(f"Teach, a first class: {teach_timed(teacher, frames, first, pause, mirrored=False)}", flush=True)
-    print(f"cil learn, a first class: {time_command(first, twin)}", flush=True)
     print(f"Teach, a second class: {teach_timed(teacher, frames, second, pause, mirrored=True)}", flush=True)
     teacher.change("/teach/undo")
     print(f"The same without a pause: {teach_timed(teacher, frames, second, 0, mirrored=True)}", flush=True)
-    print(f"cil learn, a second class: {time_command(second, twin)}", flush=True)
     served: list[Cost] = []
     for body in map(encoded, frames.values()):
         with teacher.timed(served):
             teacher.ask("POST", "/predict", body)
     slowest = max(teacher.clicks).wall
-    print(f"A click: {median(teacher.clicks)}, and at most {slowest:.2f} s. A served frame: {median(served)}")
+    print(
+        f"A click: {median(teacher.clicks)}, and at most {slowest:.2f} s. A served frame: {median(served)}", flush=True
+    )
+    for folder in (first, second):
+        print(f"cil learn, {folder.name}: {time_command(folder, twin)}", flush=True)
 
 
 def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, rounds: int) -> None:

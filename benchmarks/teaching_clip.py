@@ -1,38 +1,42 @@
 """From no model to found cars in Chromium, on car-detection.mp4 of intel-iot-devkit/sample-videos.
 
 It clicks the clip's first car on the live page, names it and presses Teach. Then it counts the cars that are found
-in later frames, which show three other cars. With --animation it also makes the README's picture.
+in later frames, which show three other cars. With --animation it also makes the README's picture, which goes on to
+show the next two cars frame by frame, and a second lesson from them.
 """
 
 import argparse
 import io
-import json
 import shutil
 import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw
-from playwright.sync_api import Page, expect, sync_playwright
-from serving import serving
-from teaching import encoded
+from playwright.sync_api import Locator, Page, expect, sync_playwright
+from serving import Server, serving
+from teaching import Teacher, encoded
 
+from cil.runtime.files import write_atomically
 from cil.runtime.video import VideoFile
 
 # Model-labelled. The first car has left by frame 110.
 CARS_IN_FRAME = {130: 0, 160: 0, 192: 2, 200: 2, 208: 2, 216: 2, 232: 1, 270: 0, 300: 0, 328: 1, 336: 1, 360: 0}
-REPLAYED = range(186, 232, 2)
-FIRST_CAR = (0.43, 0.55)  # as shares of the picture. The other cars pass elsewhere, or are not white
-_SHOWS_WHITE = """([x, y]) => {
+FILM_SIZE = (840, 480)
+REPLAYED, CORRECTED = range(190, 227, 3), 208
+LATER_CARS = [(0.22, 0.6), (0.52, 0.555)]  # in that frame
+FIRST_CAR = (0.43, 0.46)  # as shares of the picture. The other cars pass elsewhere, or are not white
+_SHOWS_ROOF = """([x, y]) => [-0.06, -0.03, 0, 0.03, 0.06].every((down) => {
   const view = document.getElementById("view");
-  const [red, green, blue] = view.getContext("2d").getImageData(x * view.width, y * view.height, 1, 1).data;
+  const [red, green, blue] = view.getContext("2d").getImageData(x * view.width, (y + down) * view.height, 1, 1).data;
   return Math.min(red, green, blue) > 215;
-}"""
+})"""
 # Pressed where the car is in the picture that is shown, since a slow machine's next picture may be seconds later.
 _HOLD_PICTURE = f"""async (point) => {{
-  while (!({_SHOWS_WHITE})(point)) await new Promise((resume) => setTimeout(resume, 10));
+  while (!({_SHOWS_ROOF})(point)) await new Promise((resume) => setTimeout(resume, 10));
   window.realFrame = window.requestAnimationFrame;
   window.requestAnimationFrame = (then) => (window.heldFrames ??= []).push(then);
 }}"""
+_SHOWN = "import('./state.js').then(({ state }) => state.shown.picture.jpeg)"
 _RESUME = "() => { window.requestAnimationFrame = window.realFrame; window.heldFrames?.forEach((then) => then()); }"
 
 
@@ -45,47 +49,68 @@ class Film:
         shot = Image.open(io.BytesIO(self._page.screenshot())).convert("RGB")
         if click:
             ImageDraw.Draw(shot).circle(click, 16, outline=(255, 214, 64), width=5)
-        self.shots.append((shot, milliseconds))
+        self.shots.append((shot.resize(FILM_SIZE, Image.Resampling.LANCZOS), milliseconds))
 
     def save(self, path: Path) -> None:
         (first, *rest), durations = zip(*self.shots, strict=True)
-        first.save(path, save_all=True, append_images=rest, duration=list(durations), loop=0, quality=55)
+        first.save(path, save_all=True, append_images=rest, duration=list(durations), loop=0, quality=50, kmax=1)
 
 
-def teach_the_first_car(page: Page, film: Film) -> None:
-    expect(page.locator("#badge")).to_have_text("Live")
-    expect(page.locator("#teach-state")).to_be_hidden()
-    box = page.locator("#view").bounding_box()
+def place_in(element: Locator, shares: tuple[float, float] = (0.5, 0.5)) -> tuple[float, float]:
+    box = element.bounding_box()
     assert box
-    car = box["x"] + FIRST_CAR[0] * box["width"], box["y"] + FIRST_CAR[1] * box["height"]
+    return box["x"] + shares[0] * box["width"], box["y"] + shares[1] * box["height"]
+
+
+def visit(page: Page, server: Server) -> Teacher:
+    """Once the outline model is loaded."""
+    teacher = Teacher(server)
+    page.goto(server.url)
+    expect(page.locator("#teach")).to_be_visible()
+    expect(page.locator("#teach-state")).to_be_hidden()
+    expect(page.locator("#badge")).to_have_text("Live")
+    return teacher
+
+
+def press_teach(page: Page, film: Film, teacher: Teacher, outcome: str) -> None:
+    button = page.get_by_role("button", name="Teach", exact=True)
+    film.shoot(1200, place_in(button))
+    page.wait_for_timeout(1000)  # the page saves the marks
+    teacher.wait(lambda: not teacher.ask("GET", "/teach")["preparing"], seconds=1)
+    button.click()
+    expect(page.locator("#job-text")).to_contain_text(outcome)
+
+
+def teach_the_first_car(page: Page, film: Film, teacher: Teacher) -> None:
+    car = place_in(page.locator("#view"), FIRST_CAR)
     page.evaluate(_HOLD_PICTURE, FIRST_CAR)
     film.shoot(1400, car)
     page.mouse.click(*car)
     page.evaluate(_RESUME)
     expect(page.get_by_label("Class of this mark")).to_be_focused()
     film.shoot(900)
-    for letter in "car":
-        page.keyboard.type(letter)
-        film.shoot(250)
-    button = page.get_by_role("button", name="Teach", exact=True)
-    box = button.bounding_box()
-    assert box
-    film.shoot(1100, (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
-    button.click()
-    expect(page.locator("#job-text")).to_have_text("Learning…")
-    film.shoot(900)
-    expect(page.locator("#job-text")).to_contain_text("Learned")
-    expect(page.locator("#counts")).to_contain_text("car")
+    page.keyboard.type("car")
+    press_teach(page, film, teacher, "Learned")
+    expect(page.locator("#step")).to_have_text("1")
 
 
-def film_later_cars(page: Page, film: Film) -> None:
-    """The source is a folder, of which the server drops no frame however slow the machine is."""
-    expect(page.locator("#counts")).to_contain_text("car")
-    shown = "import('./state.js').then(({ state }) => state.shown.picture.frame)"
-    while (number := page.evaluate(shown)) <= len(REPLAYED):
-        film.shoot(200)
-        while page.evaluate(shown) == number:
-            page.wait_for_timeout(50)
+def film_later_cars(page: Page, film: Film, teacher: Teacher, camera: Path, files: dict[int, bytes]) -> None:
+    """The camera is a file that is replaced, so that no frame is dropped however slow the machine is."""
+    for number in REPLAYED:
+        if number != REPLAYED[0]:
+            before = page.evaluate(_SHOWN)
+            write_atomically(camera, files[number])
+            while page.evaluate(_SHOWN) == before:
+                page.wait_for_timeout(300)
+        film.shoot(280)
+        if number == CORRECTED:
+            for count, shares in enumerate(reversed(LATER_CARS), 1):
+                film.shoot(1000, car := place_in(page.locator("#view"), shares))
+                page.mouse.click(*car)
+                expect(page.locator("#marks li")).to_have_count(count)
+            page.get_by_label("in this picture is marked").check()
+            press_teach(page, film, teacher, "Updated")
+            expect(page.locator("#step")).to_have_text("2")
 
 
 def main() -> None:
@@ -98,25 +123,22 @@ def main() -> None:
         frame.number: encoded(frame.pixels) for frame in VideoFile(arguments.video).frames() if frame.number in wanted
     }
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        model, later = Path(folder) / "model", Path(folder) / "later"
+        model, camera = Path(folder) / "model", Path(folder) / "camera.png"
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         film = Film(page := browser.new_page(viewport={"width": 1120, "height": 640}))
         expect.set_options(timeout=600_000)
+        page.set_default_timeout(600_000)
         with serving("--teach", "--source", arguments.video, "--model", model) as server:
-            page.goto(server.url)
-            teach_the_first_car(page, film)
+            teach_the_first_car(page, film, teacher := visit(page, server))
             page.goto("about:blank")
             print("Two clicks: the car, and Teach.")
             for number, cars in CARS_IN_FRAME.items():
-                with server.open("/predict", files[number]) as reply:
-                    print(f"Frame {number}: {len(json.load(reply)['objects'])} found, of {cars}", flush=True)
+                boxes = [found["box"] for found in teacher.ask("POST", "/predict", files[number])["objects"]]
+                print(f"Frame {number}: {len(boxes)} found, of {cars}: {boxes}", flush=True)
         if arguments.animation:
-            later.mkdir()
-            for number in REPLAYED:
-                (later / f"{number}.png").write_bytes(files[number])
-            with serving("--teach", "--source", later, "--model", model) as server:
-                page.goto(server.url)
-                film_later_cars(page, film)
+            camera.write_bytes(files[REPLAYED[0]])
+            with serving("--teach", "--source", camera, "--model", model) as server:
+                film_later_cars(page, film, visit(page, server), camera, files)
             film.save(arguments.animation)
 
 
