@@ -5,16 +5,19 @@
 
 Rows share their first step, so a switch acts from the second. WORK keeps that step and the finished rows, so the same
 command resumes. It exits 1 unless the method ends clearly above both fine-tuning and itself without distillation.
+STAR runs on a frozen backbone: see star_frozen.py.
 """
 
 import argparse
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from praka_cifar100 import open_cifar100
+from star_frozen import frozen_backbone, shrunk
 
 from cil.learner.device import Device, choose_device
 from cil.learner.method import Request
@@ -34,7 +37,7 @@ from cil.tools.bench.splits import Splits, hold_out
 from cil.tools.commands.learn import parse_options
 
 OVER_FINE_TUNING, OVER_NO_DISTILLATION = 15, 5  # points, over all classes
-DRIFT_IMAGES = 32
+DRIFT_IMAGES = 128
 
 
 @dataclass(frozen=True)
@@ -54,27 +57,26 @@ class Study:
     def reduced(self, splits: Splits) -> Splits:
         train = [sample for sample in splits.train.samples if sample.labels[-1] <= self.classes]
         names = splits.train.names[: self.classes + 1]
+        if splits.segmenting and (size := self.first.request.size_wh):
+            train = [shrunk(sample, size) for sample in train]
         return replace(splits, train=replace(splits.train, names=names, samples=tuple(train[:: self.images_one_in])))
 
 
 _STAR = StepFlags(
-    "star", Request("resnet18", (112, 80)), 5, {"setting": "disjoint", "batch": "8", "lr": "0.03", "backbone_lr": "0.3"}
+    "star", Request("resnet18", (128, 96)), 12, {"setting": "disjoint", "precision": "fp32", "batch": "8", "lr": "0.05"}
 )
-# A later step has about 50 iterations, where the published ones have over 1,000. So the rates are higher, and a
-# positive pixel weighs as on ADE20K: at VOC's weight, replay and repetition leave the new class unlearned.
-_STAR_LATER = {"batch": "4", "lr": "0.05", "backbone_lr": "0.5", "warmup": "0.2", "gamma": "30"}
+# A later step has about a quarter of the published iterations, at five times the rate. A positive pixel weighs as on
+# ADE20K: at VOC's weight, the first new class was left unlearned.
+_STAR_LATER = {"batch": "4", "warmup": "0.2", "gamma": "30"}
 _PRAKA = StepFlags("praka", Request("resnet18-tiny", (32, 32)), 12, {"batch": "32", "lr": "0.003"})
 STUDIES = {
     "star": Study(
         _STAR,
-        replace(_STAR, options={**_STAR.options, **_STAR_LATER}),
+        replace(_STAR, epochs=30, options={**_STAR.options, **_STAR_LATER}),
         Protocol(15, 1, disjoint=True),
         classes=20,
         images_one_in=1,
-        switches=(
-            *("ocfm=off", "sad=off", "repetition=off", "replay=off"),
-            *("ocfm_region=image", "sad_distance=mean", "adjustment=off"),
-        ),
+        switches=("ocfm=off", "replay=off", "repetition=off", "sad=off"),
     ),
     "praka": Study(
         _PRAKA,
@@ -92,9 +94,9 @@ STUDIES = {
 
 @torch.no_grad()
 def feature_drift(first: Model, last: Model, schedule: ClassSchedule, device: Device) -> float:
-    """How far STAR's features of old objects have moved, in percent of their length, on images of the first step."""
+    """How far STAR's features of old objects have moved, in percent of their length, on the images that are scored."""
     size = first.snapshot.manifest.settings.size
-    pairs = [sample.load() for sample in schedule.training(0).samples[:DRIFT_IMAGES]]
+    pairs = [sample.load() for sample in schedule.test(schedule.ends[0])[:DRIFT_IMAGES]]
     images = torch.tensor(np.stack([resize_image(image, size) for image, _ in pairs]), device=device.where)
     masks = np.stack([resize_labels(mask, size) for _, mask in pairs])
     old = torch.tensor((masks > 0) & (masks <= schedule.ends[0]), device=device.where)
@@ -130,11 +132,12 @@ def main() -> None:
     print(f"{len(schedule.splits.train.samples)} training images, on {device}\n")
     print("| Row | Old | New | All | Drift, % |\n" + "|---" * 5 + "|", flush=True)
     overall = []
-    for row, run in zip(rows, runner.run_all(rows), strict=True):
-        last, drift = run.stages[-1], journal.load(*drift_entry(row), float)
-        cells = ("" if score is None else f"{score:.1f}" for score in (last.old, last.new, last.all, drift))
-        print(f"| {run.name} | {' | '.join(cells)} |", flush=True)
-        overall.append(last.all or 0)
+    with frozen_backbone(arguments.work / "features") if arguments.method == "star" else nullcontext():
+        for row, run in zip(rows, runner.run_all(rows), strict=True):
+            last, drift = run.stages[-1], journal.load(*drift_entry(row), float)
+            cells = ("" if score is None else f"{score:.1f}" for score in (last.old, last.new, last.all, drift))
+            print(f"| {run.name} | {' | '.join(cells)} |", flush=True)
+            overall.append(last.all or 0)
     whole, no_distillation, fine_tuning, *_ = overall
     sys.exit(whole < max(no_distillation + OVER_NO_DISTILLATION, fine_tuning + OVER_FINE_TUNING))
 

@@ -49,7 +49,10 @@ class DeepLabV3(nn.Module):
         return upsample(self.logits(self.features(images)), images)
 
     def features(self, images: Tensor) -> Tensor:
-        x = self.backbone(images)
+        return self.decode(self.backbone(images))
+
+    def decode(self, x: Tensor) -> Tensor:
+        """The ASPP and the neck, on the backbone's last stage."""
         pooled = self.pooled(x.mean((2, 3), keepdim=True)).expand(-1, -1, *x.shape[2:])
         x = torch.cat([*(branch(x) for branch in self.aspp), pooled], 1).contiguous(memory_format=torch.channels_last)
         features: Tensor = self.neck(self.dropout(self.project(x)))
