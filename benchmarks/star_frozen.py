@@ -47,8 +47,8 @@ def frozen_backbone(folder: Path) -> Iterator[None]:
             self.backbone.requires_grad_(False)
             self.folder = folder / backbone
             self.folder.mkdir(parents=True, exist_ok=True)
-            for convolution, *_ in self.aspp[1:]:
-                convolution.__class__ = TrimmedConvolution
+            for branch in self.aspp[1:]:
+                branch.get_submodule("0").__class__ = TrimmedConvolution
 
         def features(self, images: Tensor) -> Tensor:
             paths = [self.folder / sha256(image.cpu().numpy().tobytes()) for image in images]
