@@ -16,6 +16,10 @@ failed=() left_out=()
 
 has() { "$python" -c 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))' "$@"; }
 
+has_weights() {
+    "$python" -c 'import sys; from cil.learner.pretrained import load_pretrained as load; load(sys.argv[1])' "$1" 2>/dev/null
+}
+
 part() {
     local remaining=$((limit - SECONDS))
     if ((remaining <= 0)); then
@@ -35,8 +39,12 @@ part() {
     { echo "$python has no torch that finds a GPU. Check nvidia-smi, and set PYTHON to cil's Python." >&2; exit 2; }
 
 chosen_tests=()
-if "$python" -c 'from cil.learner.pretrained import load_pretrained; load_pretrained("dinov2-small")' 2>/dev/null; then
+if has_weights dinov2-small; then
     part "$root/benchmarks/gpu_learning.py"
+    if ! has_weights sam2.1-hiera-tiny; then
+        left_out+=("outlining boxes: no weights of Segment Anything")
+        chosen_tests=(-k "not boxes_are_outlined")
+    fi
 else
     left_out+=("learning with mixture: no DINOv2 weights. Set CIL_WEIGHTS to what benchmarks/compact_weights.py writes")
     chosen_tests=(-k "test_on_gpu or trains_its_backbone")
