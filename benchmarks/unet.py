@@ -1,6 +1,7 @@
 """What a user would do without cil: keep every image, and train a U-Net on ResNet-18 with all classes at once."""
 
 import time
+from typing import Any
 
 import numpy as np
 import timm
@@ -25,7 +26,7 @@ WIDTHS = (128, 64, 32, 16)  # of the decoder
 class UNet(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.encoder = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True)
+        self.encoder: Any = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True)
         deepest, *skips = reversed(self.encoder.feature_info.channels())
         self.decoder = nn.ModuleList(
             nn.Sequential(nn.Conv2d(below + skip, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
@@ -46,8 +47,8 @@ def random_crop(image: Pixels, mask: Labels, rng: np.random.Generator) -> tuple[
     places = np.argwhere((mask > 0) & (mask != IGNORE))
     middle = rng.choice(places) if len(places) and rng.random() < 2 / 3 else rng.integers(mask.shape)
     top, left = (middle - rng.integers(CROP, size=2)).clip(0, np.subtract(mask.shape, CROP))
-    window, axes = np.s_[top : top + CROP, left : left + CROP], tuple(np.flatnonzero(rng.random(2) < 0.5))
-    return np.flip(image[window], axes), np.flip(mask[window], axes)
+    window, axes = np.s_[top : top + CROP, left : left + CROP], np.flatnonzero(rng.random(2) < 0.5).tolist()
+    return np.flip(image[window], tuple(axes)), np.flip(mask[window], tuple(axes))
 
 
 def cross_entropy_and_dice(logits: Tensor, masks: Tensor) -> Tensor:
@@ -69,7 +70,8 @@ def measure(trial: Trial, name: str) -> None:
     optimiser = torch.optim.AdamW(network.parameters(), RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=UPDATES[name], pct_start=0.1)
     for picks in rng.integers(len(examples), size=(UPDATES[name], BATCH)):
-        images, masks = map(np.stack, zip(*(random_crop(*examples[pick], rng) for pick in picks), strict=True))
+        crops = (random_crop(*examples[int(pick)], rng) for pick in picks)
+        images, masks = map(np.stack, zip(*crops, strict=True))
         optimiser.zero_grad()
         cross_entropy_and_dice(network(torch.tensor(images)), torch.tensor(masks.astype(np.int64))).backward()
         optimiser.step()

@@ -35,9 +35,9 @@ def replay_scores(
     if real is not None and len(real) >= _NEIGHBOURS:
         nearest = real[torch.cdist(rows.centre, real.float()).topk(_NEIGHBOURS, largest=False).indices]
         # A class under a patch in size has few patches in any step, and further neighbours would be background.
-        for count, applies in (_FEW_NEIGHBOURS, rows.count < rows.images), (_NEIGHBOURS, True):
-            shown = surrounded(memory, nearest[:, :count].float().mean(1), count) & (rows.value > 0) & applies
-            chosen = nearest[shown][:, torch.arange(each) % count]
+        for kept, applies in (_FEW_NEIGHBOURS, rows.count < rows.images), (_NEIGHBOURS, True):
+            shown = surrounded(memory, nearest[:, :kept].float().mean(1), kept) & (rows.value > 0) & applies
+            chosen = nearest[shown][:, torch.arange(each) % kept]
             samples.unflatten(0, (-1, each))[shown] = chosen.to(samples.dtype)
     truth, count = rows.value.repeat_interleave(each), rows.count.repeat_interleave(each)
     values = truth.unique()[:, None]
