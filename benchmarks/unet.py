@@ -1,7 +1,7 @@
 """What a user would do without cil: keep every image, and train a U-Net on ResNet-18 with all classes at once."""
 
 import time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import timm
@@ -26,8 +26,8 @@ WIDTHS = (128, 64, 32, 16)  # of the decoder
 class UNet(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.encoder: Any = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True)
-        deepest, *skips = reversed(self.encoder.feature_info.channels())
+        self.encoder = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True)
+        deepest, *skips = reversed(cast(Any, self.encoder).feature_info.channels())
         self.decoder = nn.ModuleList(
             nn.Sequential(nn.Conv2d(below + skip, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
             for below, skip, width in zip((deepest, *WIDTHS), skips, WIDTHS, strict=False)
