@@ -2,9 +2,11 @@
 
 VOC 15-1, with five images for each of the five later classes. The pointing is simulated from the true masks: an object
 is a connected region, and each click goes to the middle of the largest mistake.
+Only the test images that show one of the five are scored.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -98,17 +100,20 @@ def measure(trial: Trial, base: Path, steps: list[Dataset], way: str, cache_fold
             overlaps.append(100 * (marked & (mask == 1)).sum() / (marked | (mask == 1)).sum())
         learner.learn(frames)
     scores = trial.score(model).by_class
-    old, new = ([scores[name] for name in names] for names in (trial.names[:OLD_CLASSES], trial.names[OLD_CLASSES:]))
-    print_row(way, *(float(np.mean(values)) for values in (overlaps, old, new)), np.round(new))
+    new = [scores[name] for name in trial.names[OLD_CLASSES:]]
+    print_row(way, float(np.mean(overlaps)), float(np.mean(new)), np.round(new))
 
 
 def main() -> None:
     arguments = command_line(__doc__, *WAYS)
     trial = arguments.trial("voc")
-    if not (base := trial.work / "models" / "first-15").exists():
+    later = set(range(OLD_CLASSES + 1, len(trial.names) + 1))
+    trial.truth = replace(trial.truth, samples=tuple(one for one in trial.truth.samples if later & set(one.labels)))
+    if not (base := trial.work / "models" / "base15").exists():
         trial.learn(base, trial.names[:OLD_CLASSES])
     steps = [trial.step([name], slice(IMAGES)) for name in trial.names[OLD_CLASSES:]]
-    print_row("Labels", "Their IoU with the truth", "Old classes", "New classes", "Each")
+    print(f"{len(trial.truth.samples)} test images")
+    print_row("Labels", "Their IoU with the truth", "New classes", "Each")
     for way in arguments.only:
         measure(trial, base, steps, way, arguments.work / "features")
 
