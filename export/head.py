@@ -131,13 +131,13 @@ def _decide(graph: Graph, background: str, classes: str, evidence: str) -> tuple
 
     odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
     strongest = over_classes("ReduceMax", graph.op("Mul", classes, odds))
-    rivals = graph.op("Mul", classes, graph.op("Clip", odds, "", math.exp(MAX_RIVAL_EVIDENCE)))
-    best = over_classes("ReduceMax", rivals)
+    capped = graph.op("Mul", classes, graph.op("Clip", odds, "", math.exp(MAX_RIVAL_EVIDENCE)))
+    best = over_classes("ReduceMax", capped)
     ratio = graph.op("Div", graph.op("Clip", best, TINY), graph.op("Clip", strongest, TINY))
     background = graph.op("Mul", background, ratio)
-    place = graph.op("Add", graph.op("ArgMax", rivals, axis=3, keepdims=0), graph.constant(1, np.int64))
+    place = graph.op("Add", graph.op("ArgMax", capped, axis=3, keepdims=0), graph.constant(1, np.int64))
     place = graph.op("Where", graph.op("Greater", best, background), place, graph.constant(0, np.int64))
-    total = graph.op("Add", background, over_classes("ReduceSum", rivals))
+    total = graph.op("Add", background, over_classes("ReduceSum", capped))
     return place, graph.op("Div", graph.op("Max", best, background), total)
 
 

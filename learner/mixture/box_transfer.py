@@ -25,7 +25,9 @@ def widened(memory: Memory, theirs: Head, values: Sequence[int]) -> Memory:
     slopes = []
     for value in values:
         weight, bias = _units(theirs, value)
-        active = (1.7 * F.linear(memory.rows.centre[memory.rows.value == value], weight, bias)).sigmoid().mean(0)
+        active = (
+            (1.7 * F.linear(memory.prototypes.means[memory.prototypes.value == value], weight, bias)).sigmoid().mean(0)
+        )
         slopes.append((theirs.classes.box_weight[theirs.values.index(value)] * active) @ weight)
     _, strengths, axes = (part.to(memory.mean.device) for part in torch.linalg.svd(torch.cat(slopes).cpu(), False))
     variances = SPREAD**2 * strengths / strengths[0]
@@ -34,8 +36,11 @@ def widened(memory: Memory, theirs: Head, values: Sequence[int]) -> Memory:
 
 def with_their_boxes(ours: Head, theirs: Head, value: int, memory: Memory, draws: Draws) -> Head:
     """The class's expert becomes those of their units that its boxes lean on most, and least squares does the rest."""
-    rows, classes = memory.rows[memory.rows.value == value], theirs.classes[[theirs.values.index(value)]]
-    samples = draws.around(rows.centre[draws.choices(rows.count.sqrt(), SAMPLES)]).float()
+    prototypes, classes = (
+        memory.prototypes[memory.prototypes.value == value],
+        theirs.classes[[theirs.values.index(value)]],
+    )
+    samples = draws.around(prototypes.means[draws.choices(prototypes.count.sqrt(), SAMPLES)]).float()
     weight, bias = _units(theirs, value)
     units = F.gelu(F.linear(samples, weight, bias))
     wanted = F.linear(units, classes.box_weight[0], classes.box_bias[0])

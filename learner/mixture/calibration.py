@@ -19,7 +19,7 @@ _LEAST_RELIABILITY = 0.1
 def temperature_of(memory: Memory) -> float:
     """Divides the logarithms of squared distances, before the softmax."""
     # Each class varies in directions of its own, so other classes' images do little to whiten it.
-    degrees_of_freedom = float(memory.rows.count.median()) - 1
+    degrees_of_freedom = float(memory.prototypes.count.median()) - 1
     whitened_share = degrees_of_freedom / (degrees_of_freedom + _HALF_WHITENED)
     dimensions = PLAIN_DIMENSIONS + whitened_share * (WHITENED_DIMENSIONS - PLAIN_DIMENSIONS)
     return 2 / (min(dimensions, len(memory.mean)) * _reliability(memory))
@@ -27,7 +27,7 @@ def temperature_of(memory: Memory) -> float:
 
 def familiarity_of(memory: Memory) -> Familiarity:
     """A class ends midway, in the logarithm, between the distances of a new image of it and of an unrelated one."""
-    means, counts = _means(memory), memory.rows.count
+    means, counts = _means(memory), memory.prototypes.count
     variances = _observed_variances(means) + _PRIOR_VARIANCE / counts
     to_own = variances * (1 + 1 / counts)  # the mean is itself uncertain
     to_unrelated = 1 + means.square().mean(1)  # at a right angle
@@ -38,7 +38,7 @@ def familiarity_of(memory: Memory) -> Familiarity:
 
 def _reliability(memory: Memory) -> float:
     """The share of the variance between the class means that is no accident of which images were taken."""
-    means, counts = _means(memory), memory.rows.count
+    means, counts = _means(memory), memory.prototypes.count
     if len(means) == 1:
         return 1.0
     observed = _observed_variances(means)
@@ -49,7 +49,7 @@ def _reliability(memory: Memory) -> float:
 
 
 def _means(memory: Memory) -> Tensor:
-    return memory.rows.centre * memory.unit + memory.mean
+    return memory.prototypes.means * memory.std + memory.mean
 
 
 def _observed_variances(means: Tensor) -> Tensor:

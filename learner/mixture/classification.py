@@ -11,10 +11,10 @@ from torch import Tensor
 from cil.learner.dataset import Sample
 from cil.learner.method import Outcome, Step
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.clustering import merge_centres
+from cil.learner.mixture.clustering import merge_prototypes
 from cil.learner.mixture.cross_validation import CrossValidation
 from cil.learner.mixture.discriminant import Discriminant, replay_accuracies
-from cil.learner.mixture.memory import Memory, Rows
+from cil.learner.mixture.memory import Memory, Prototypes
 from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Labels, Pixels
@@ -37,7 +37,7 @@ def learn_classification(step: Step, backbone: Backbone, *, replay: bool) -> Out
     values = step.values[1:]
     validation = CrossValidation(values, [step.data.images_with(label) for label in range(1, len(step.values))])
     features = validation.sampling(_labelled_features(step, backbone))
-    memory = merge_centres(memory.joined(*class_statistics(features, values, width)), each=1, background=0)
+    memory = merge_prototypes(memory.joined(*class_statistics(features, values, width)), each=1, background=0)
     outcome = classification_outcome(step.manifest, backbone, memory, step.tensor_budget)
     outcome = replace(outcome, fit=validation.accuracies(memory, step.manifest))
     if step.previous is None:
@@ -65,7 +65,9 @@ def _labelled_features(step: Step, backbone: Backbone) -> Iterator[tuple[Tensor,
     return backbone.features(step.progress.track(prefetch(prepare, samples), len(samples), description="Features"))
 
 
-def class_statistics(features: Iterator[tuple[Tensor, int]], values: Sequence[int], width: int) -> tuple[Rows, Tensor]:
+def class_statistics(
+    features: Iterator[tuple[Tensor, int]], values: Sequence[int], width: int
+) -> tuple[Prototypes, Tensor]:
     """Each feature comes with its class's place in `values`. Running sums keep memory from growing with the images."""
     sums, counts = torch.zeros(len(values), width).double(), torch.zeros(len(values)).double()
     products = torch.zeros(width, width).double()
@@ -75,5 +77,5 @@ def class_statistics(features: Iterator[tuple[Tensor, int]], values: Sequence[in
         counts += labels.bincount(minlength=len(values))
         products.addmm_(block.T, block)
     means = sums / counts[:, None]
-    rows = Rows(torch.tensor(values), means.float(), counts.float(), counts.long())
-    return rows, ((products - sums.T @ means) / counts.sum()).float()
+    prototypes = Prototypes(torch.tensor(values), means.float(), counts.float(), counts.long())
+    return prototypes, ((products - sums.T @ means) / counts.sum()).float()

@@ -1,17 +1,17 @@
-"""Finding centres (k-means) and merging them (Ward's criterion)."""
+"""Finding prototypes (k-means) and merging them (Ward's criterion)."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from cil.learner.mixture.memory import Memory, Rows
+from cil.learner.mixture.memory import Memory, Prototypes
 
 ROUNDS = 8
 
 
-def nearest(points: Tensor, centres: Tensor) -> Tensor:
-    return torch.addmm(centres.square().sum(1) / -2, points, centres.T).argmax(1)
+def nearest(points: Tensor, means: Tensor) -> Tensor:
+    return torch.addmm(means.square().sum(1) / -2, points, means.T).argmax(1)
 
 
 def weighted_means(points: Tensor, weights: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,49 +24,55 @@ def weighted_means(points: Tensor, weights: Tensor, groups: Tensor) -> tuple[Ten
 
 def summarise(
     points: Tensor, weights: Tensor, images: Tensor, value: int, most: int, min_images: int, generator: torch.Generator
-) -> tuple[Rows, Tensor]:
-    """At most `most` centres, each from `min_images` images if the points allow, and each point's offset from its own.
+) -> tuple[Prototypes, Tensor]:
+    """At most `most` prototypes, each from `min_images` images if the points allow, and the points' offsets from them.
 
     `images` [n] tells which points share an image.
     """
     # The largest of weight / Exp(1) are a weighted draw without repeats.
     keys = weights / torch.empty_like(weights).exponential_(generator=generator)
-    centres = points[keys.topk(min(most, len(points))).indices]
+    means = points[keys.topk(min(most, len(points))).indices]
     rounds = 0
     while True:
-        groups = nearest(points, centres).unique(return_inverse=True)[1]
-        centres, counts = weighted_means(points, weights, groups)
+        groups = nearest(points, means).unique(return_inverse=True)[1]
+        means, counts = weighted_means(points, weights, groups)
         if (rounds := rounds + 1) < ROUNDS:
             continue
-        behind = (images * len(centres) + groups).unique().remainder(len(centres)).bincount()
-        if behind.min() >= min_images or len(centres) == 1:
-            return Rows(torch.full_like(behind, value), centres, counts, behind), points - centres[groups]
-        centres = centres[behind.argsort(stable=True)[1:]]
+        behind = (images * len(means) + groups).unique().remainder(len(means)).bincount()
+        if behind.min() >= min_images or len(means) == 1:
+            return Prototypes(torch.full_like(behind, value), means, counts, behind), points - means[groups]
+        means = means[behind.argsort(stable=True)[1:]]
 
 
-def merge_centres(memory: Memory, each: int, background: int, total: int | None = None) -> Memory:
-    """Merge centres of one class, cheapest first, down to `each` a class and `total` in all, or one a class.
+def merge_prototypes(memory: Memory, each: int, background: int, total: int | None = None) -> Memory:
+    """Merge prototypes of one class, cheapest first, down to `each` a class and `total` in all, or one a class.
 
-    The spread between two merged centres goes into the shared covariance.
+    The spread between two merged prototypes goes into the shared covariance.
     """
-    groups = {int(value): memory.rows[memory.rows.value == value] for value in memory.rows.value.unique()}
-    covariance, weight = memory.covariance.clone(), float(memory.rows.count.sum())
+    groups = {
+        int(value): memory.prototypes[memory.prototypes.value == value] for value in memory.prototypes.value.unique()
+    }
+    covariance, weight = memory.covariance.clone(), float(memory.prototypes.count.sum())
 
     def merge_in(value: int) -> None:
-        rows = groups[value]
-        pair = _cheapest_pair(rows)[1]
-        two, others = rows[pair], torch.ones_like(rows.value, dtype=torch.bool).index_fill(0, pair, False)
-        count, gap = two.count.sum(0, keepdim=True), two.centre[0] - two.centre[1]
+        prototypes = groups[value]
+        pair = _cheapest_pair(prototypes)[1]
+        two, others = prototypes[pair], torch.ones_like(prototypes.value, dtype=torch.bool).index_fill(0, pair, False)
+        count, gap = two.count.sum(0, keepdim=True), two.means[0] - two.means[1]
         covariance.addr_(gap, gap, alpha=float(two.count.prod() / count) / weight)
         # The same image may stand behind both, so only the larger number is certain.
-        one = Rows(two.value[:1], (two.count @ two.centre / count)[None], count, two.images.amax(0, keepdim=True))
-        groups[value] = Rows.join(rows[others], one)
+        one = Prototypes(two.value[:1], (two.count @ two.means / count)[None], count, two.images.amax(0, keepdim=True))
+        groups[value] = Prototypes.join(prototypes[others], one)
 
     for value in groups:
         while len(groups[value]) > (each if value else background):
             merge_in(value)
     surplus = 0 if total is None else sum(map(len, groups.values())) - total
-    costs = {value: _cheapest_pair(rows)[0] for value, rows in groups.items() if surplus > 0 and len(rows) > 1}
+    costs = {
+        value: _cheapest_pair(prototypes)[0]
+        for value, prototypes in groups.items()
+        if surplus > 0 and len(prototypes) > 1
+    }
     while surplus > 0 and costs:
         value = min(costs, key=costs.__getitem__)
         merge_in(value)
@@ -74,12 +80,19 @@ def merge_centres(memory: Memory, each: int, background: int, total: int | None 
         del costs[value]
         if len(groups[value]) > 1:
             costs[value] = _cheapest_pair(groups[value])[0]
-    return replace(memory, rows=Rows.join(memory.rows[memory.rows.value < 0], *groups.values()), covariance=covariance)
+    return replace(
+        memory,
+        prototypes=Prototypes.join(memory.prototypes[memory.prototypes.value < 0], *groups.values()),
+        covariance=covariance,
+    )
 
 
-def _cheapest_pair(rows: Rows) -> tuple[float, Tensor]:
-    """Ward's cost over the root of the class's size, so that large classes do not take all the centres."""
-    count = rows.count
-    cost = torch.cdist(rows.centre, rows.centre).square() * count.outer(count) / (count + count[:, None])
+def _cheapest_pair(prototypes: Prototypes) -> tuple[float, Tensor]:
+    """Ward's cost over the root of the class's size, so that large classes do not take all the prototypes."""
+    count = prototypes.count
+    cost = torch.cdist(prototypes.means, prototypes.means).square() * count.outer(count) / (count + count[:, None])
     lowest, place = cost.fill_diagonal_(torch.inf).flatten().min(0)
-    return float(lowest / count.sum().sqrt()), torch.stack([place // len(rows), place % len(rows)])
+    return float(lowest / count.sum().sqrt()), torch.stack([place // len(prototypes), place % len(prototypes)])
+
+
+merge_centres = merge_prototypes  # its name in release 0.1

@@ -39,9 +39,9 @@ class CrossValidation:
 
         A class of one image cannot spare it, and a class without competitors cannot be wrong. Neither is judged.
         """
-        if len(memory.rows) == 1:
+        if len(memory.prototypes) == 1:
             return {}
-        judged = set(memory.rows.value[memory.rows.count >= 2].tolist())
+        judged = set(memory.prototypes.value[memory.prototypes.count >= 2].tolist())
         right: Counter[int] = Counter()
         asked: Counter[int] = Counter()
         for fold in self._folds:
@@ -57,11 +57,11 @@ class CrossValidation:
 
 def without(memory: Memory, features: Tensor, values: Tensor) -> Memory:
     """The statistics as they would be had `features` [n, D], of the classes `values` [n], never been learned."""
-    rows = memory.rows
-    members = (rows.value[:, None] == values).float()  # [C, n]
-    offsets = memory.standard(features) - members.T @ rows.centre
-    counts = rows.count - members.sum(1)
+    prototypes = memory.prototypes
+    members = (prototypes.value[:, None] == values).float()  # [C, n]
+    offsets = memory.standard(features) - members.T @ prototypes.means
+    counts = prototypes.count - members.sum(1)
     shifts = members @ offsets / counts[:, None]
-    scatter = memory.covariance * rows.count.sum() - offsets.T @ offsets - (shifts.T * counts) @ shifts
-    rows = replace(rows, centre=rows.centre - shifts, count=counts)
-    return replace(memory, rows=rows, covariance=scatter / counts.sum())
+    scatter = memory.covariance * prototypes.count.sum() - offsets.T @ offsets - (shifts.T * counts) @ shifts
+    prototypes = replace(prototypes, means=prototypes.means - shifts, count=counts)
+    return replace(memory, prototypes=prototypes, covariance=scatter / counts.sum())

@@ -24,7 +24,7 @@ _REPLAYED = 32  # for each old class
 class Discriminant:
     whitening: Tensor  # [D, D]. After it, a class of many images has them at a distance of about 1 from its mean
     origin: Tensor  # [D]
-    centres: Tensor  # [C, D] the class means, whitened
+    means: Tensor  # [C, D] the class means, whitened
     normalised_means: Tensor  # [C, D] whitened. With equal priors, the nearest of these wins
     values: Tensor  # [C]
     log_priors: Tensor  # [C]
@@ -39,22 +39,22 @@ class Discriminant:
     @classmethod
     def of(cls, memory: Memory, settings: Settings, sensitivities: Mapping[int, int] | None = None) -> "Discriminant":
         """`memory` has one row a class, and `sensitivities` go by mask value."""
-        rows, recipe = memory.rows, Recipe.of(settings)
-        whitening, middle = _whitening(memory, recipe.shrinkage), rows.centre.mean(0)
-        origin, centres = middle * memory.unit + memory.mean, (rows.centre - middle) @ whitening
-        normalised_means = centres
+        prototypes, recipe = memory.prototypes, Recipe.of(settings)
+        whitening, middle = _whitening(memory, recipe.shrinkage), prototypes.means.mean(0)
+        origin, means = middle * memory.std + memory.mean, (prototypes.means - middle) @ whitening
+        normalised_means = means
         if recipe.by_angle:
             # The mean of a varied class is short, and so lies near to everything. At one length, only angles count.
-            shift = (origin / memory.unit) @ whitening
-            lengths = (centres + shift).norm(dim=1, keepdim=True)
-            normalised_means = (centres + shift) * lengths.mean() / lengths - shift
-        notches = torch.tensor([(sensitivities or {}).get(value, 0) for value in rows.value.tolist()])
+            shift = (origin / memory.std) @ whitening
+            lengths = (means + shift).norm(dim=1, keepdim=True)
+            normalised_means = (means + shift) * lengths.mean() / lengths - shift
+        notches = torch.tensor([(sensitivities or {}).get(value, 0) for value in prototypes.value.tolist()])
         return cls(
-            whitening=whitening / memory.unit[:, None],
+            whitening=whitening / memory.std[:, None],
             origin=origin,
-            centres=centres,
+            means=means,
             normalised_means=normalised_means,
-            values=rows.value,
+            values=prototypes.value,
             log_priors=notches * math.log(2),
             temperature=temperature_of(memory),
             familiarity=familiarity_of(memory),
@@ -71,13 +71,13 @@ class Discriminant:
         whitened = (features - self.origin) @ self.whitening
         squared = torch.cdist(whitened, self.normalised_means).square().clamp(min=LEAST_SQUARED_DISTANCE)
         values = self.values[(self.log_priors - squared.log() / self.temperature).argmax(1)]
-        return values * (torch.cdist(whitened, self.centres).amin(1) <= self.unknown) if self.unknown else values
+        return values * (torch.cdist(whitened, self.means).amin(1) <= self.unknown) if self.unknown else values
 
     def graph(self) -> bytes:
         return classification_head(
             self.whitening.numpy(),
             self.origin.numpy(),
-            self.centres.numpy(),
+            self.means.numpy(),
             self.values.numpy(),
             self.temperature,
             self.unknown,
@@ -88,8 +88,8 @@ class Discriminant:
 
 
 def _whitening(memory: Memory, least_shrinkage: float) -> Tensor:
-    width, images = len(memory.mean), float(memory.rows.count.sum())
-    degrees_of_freedom = images - len(memory.rows)  # each mean uses up one image
+    width, images = len(memory.mean), float(memory.prototypes.count.sum())
+    degrees_of_freedom = images - len(memory.prototypes)  # each mean uses up one image
     covariance, identity = memory.covariance * (images / max(degrees_of_freedom, 1)), torch.eye(width)
     shrinkage = max(least_shrinkage, _PRIOR_IMAGES / (_PRIOR_IMAGES + degrees_of_freedom))
     covariance = covariance.lerp(identity * covariance.diagonal().mean().clamp(min=_LEAST_VARIANCE), shrinkage)
@@ -104,12 +104,12 @@ def replay_accuracies(
     """Each old class's accuracy on samples around its mean, before a step and with its `manifest` and `tensors`."""
     old, new = (Memory.from_tensors(stored, torch.device("cpu")) for stored in (previous.tensors, tensors))
     offsets = old.scatter(_REPLAYED, torch.Generator().manual_seed(seed))
-    samples = (old.rows.centre[:, None] + offsets).flatten(0, 1) * old.unit + old.mean
+    samples = (old.prototypes.means[:, None] + offsets).flatten(0, 1) * old.std + old.mean
 
     def accuracies(classifier: Discriminant) -> list[float]:
-        right = classifier(samples).view(-1, _REPLAYED) == old.rows.value[:, None]
+        right = classifier(samples).view(-1, _REPLAYED) == old.prototypes.value[:, None]
         return (100.0 * right).mean(1).tolist()
 
     before = accuracies(Discriminant.of_model(old, previous.manifest))
     after = accuracies(Discriminant.of_model(new, manifest))
-    return dict(zip(old.rows.value.tolist(), zip(before, after, strict=True), strict=True))
+    return dict(zip(old.prototypes.value.tolist(), zip(before, after, strict=True), strict=True))

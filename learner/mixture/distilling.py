@@ -14,7 +14,7 @@ from cil.learner.mixture.replay import Draws, replay_weights
 BATCH = 1024
 RATE = 3e-3
 
-# From the starting head's outputs and the rows that the samples were drawn around: the wanted probabilities
+# From the starting head's outputs and the prototypes that the samples were drawn around: the wanted probabilities
 # [n, cells, C], and the wanted box outputs of the trained classes, if any of them has boxes.
 Teacher = Callable[[Forward, Tensor], tuple[Tensor, Tensor | None]]
 
@@ -33,9 +33,9 @@ def distil(
     bar = progress.add_task("Head", total=updates)
 
     def draw() -> Batch:
-        rows = next(picks)
-        outputs = start(draws.around(memory.rows.centre[rows]))
-        probs, boxes = teacher(outputs, rows)
+        chosen = next(picks)
+        outputs = start(draws.around(memory.prototypes.means[chosen]))
+        probs, boxes = teacher(outputs, chosen)
         weight = (probs * start.classes.boxed)[..., columns]
         return Batch(outputs, probs, None if boxes is None else BoxTargets.held(boxes, weight))
 

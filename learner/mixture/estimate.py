@@ -14,32 +14,32 @@ _FAINT_SHARE, _LEAST_ODDS = 0.4, 0.01
 
 
 def surrounded(memory: Memory, means: Tensor, counts: Tensor | int) -> Tensor:
-    """[R] Whether patches lie around each centre, given the `means` [R, D] of the `counts` nearest to it."""
-    # Few, plain images leave hardly any variance around their centres, and new images show more.
+    """[R] Whether patches lie around each prototype, given the `means` [R, D] of the `counts` nearest to it."""
+    # Few, plain images leave hardly any variance around their prototypes, and new images show more.
     variance = memory.covariance.trace().clamp(min=NOISE**2 * len(memory.mean))
-    gap = torch.where(memory.rows.value > 0, CLASS_GAP, BACKGROUND_GAP)
-    return (means - memory.rows.centre).square().sum(1) < (gap + 1 / counts) * variance
+    gap = torch.where(memory.prototypes.value > 0, CLASS_GAP, BACKGROUND_GAP)
+    return (means - memory.prototypes.means).square().sum(1) < (gap + 1 / counts) * variance
 
 
 def replay_scores(
     memory: Memory, draws: Draws, before: Head, after: Head, real: Tensor | None = None
 ) -> dict[int, tuple[float, float]]:
-    """Each class's IoU on samples around the centres, with each head.
+    """Each class's IoU on samples around the prototypes, with each head.
 
     Training defends replayed samples, so they can keep their class while its real patches lose it. Where the step's
-    `real` patches [n, D] surround a centre, they are the samples.
+    `real` patches [n, D] surround a prototype, they are the samples.
     """
-    rows = memory.rows
-    each = max(8, _SAMPLES // max(1, len(rows)))
-    samples = draws.around(rows.centre.repeat_interleave(each, 0))
+    prototypes = memory.prototypes
+    each = max(8, _SAMPLES // max(1, len(prototypes)))
+    samples = draws.around(prototypes.means.repeat_interleave(each, 0))
     if real is not None and len(real) >= _NEIGHBOURS:
-        nearest = real[torch.cdist(rows.centre, real.float()).topk(_NEIGHBOURS, largest=False).indices]
+        nearest = real[torch.cdist(prototypes.means, real.float()).topk(_NEIGHBOURS, largest=False).indices]
         # A class under a patch in size has few patches in any step, and further neighbours would be background.
-        for kept, applies in (_FEW_NEIGHBOURS, rows.count < rows.images), (_NEIGHBOURS, True):
-            shown = surrounded(memory, nearest[:, :kept].float().mean(1), kept) & (rows.value > 0) & applies
+        for kept, applies in (_FEW_NEIGHBOURS, prototypes.count < prototypes.images), (_NEIGHBOURS, True):
+            shown = surrounded(memory, nearest[:, :kept].float().mean(1), kept) & (prototypes.value > 0) & applies
             chosen = nearest[shown][:, torch.arange(each) % kept]
             samples.unflatten(0, (-1, each))[shown] = chosen.to(samples.dtype)
-    truth, count = rows.value.repeat_interleave(each), rows.count.repeat_interleave(each)
+    truth, count = prototypes.value.repeat_interleave(each), prototypes.count.repeat_interleave(each)
     values = truth.unique()[:, None]
     own = truth == values  # [classes, samples]
     totals = own.float() @ count

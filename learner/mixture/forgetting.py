@@ -24,8 +24,8 @@ def forget(edit: Edit, value: int) -> Outcome:
     settings, where = edit.manifest.settings, edit.device.where
     backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
     before = Memory.from_tensors(edit.previous.tensors, where)
-    after = replace(before, rows=before.rows[before.rows.value != value])
-    if not len(after.rows):
+    after = replace(before, prototypes=before.prototypes[before.prototypes.value != value])
+    if not len(after.prototypes):
         raise CilError("The other classes were lost to --set replay=off. Go back with `cil undo`, or learn one first.")
     if settings.task == "classification":
         outcome = classification_outcome(edit.manifest, backbone, after, edit.tensor_budget)

@@ -129,7 +129,7 @@ class Head:
 
     def in_units(self, own: Memory, other: Memory) -> "Head":
         """The same function, of features in the standard units of `other`."""
-        shift, scale, classes = own.standard(other.mean), other.unit / own.unit, self.classes
+        shift, scale, classes = own.standard(other.mean), other.std / own.std, self.classes
         experts = replace(
             classes,
             expert_weight=classes.expert_weight * scale,

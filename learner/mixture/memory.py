@@ -1,7 +1,8 @@
-"""What the store remembers: centres with their counts, and one covariance that all of them share."""
+"""What the store remembers: prototypes with their counts, and one covariance that all of them share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -13,48 +14,54 @@ _LEAST_VARIANCE = 1e-4
 
 
 @dataclass(frozen=True)
-class Rows:
-    value: Tensor  # [R] the mask value that owns the centre
-    centre: Tensor  # [R, D]
+class Prototypes:
+    value: Tensor  # [R] the mask value that owns the prototype
+    means: Tensor  # [R, D]
     count: Tensor  # [R] features behind it
     images: Tensor  # [R] at least this many images stand behind it
+
+    centre = property(attrgetter("means"))  # its name in release 0.1
 
     def __len__(self) -> int:
         return len(self.value)
 
-    def __getitem__(self, chosen: Tensor) -> "Rows":
-        return Rows(self.value[chosen], self.centre[chosen], self.count[chosen], self.images[chosen])
+    def __getitem__(self, chosen: Tensor) -> "Prototypes":
+        return Prototypes(self.value[chosen], self.means[chosen], self.count[chosen], self.images[chosen])
 
     @staticmethod
-    def join(*parts: "Rows") -> "Rows":
-        return Rows(*(torch.cat(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+    def join(*parts: "Prototypes") -> "Prototypes":
+        return Prototypes(*(torch.cat(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Centres and covariance are in standard units, (feature - mean) / unit, which the first step fixes."""
+    """Prototypes and covariance are in standard units, (feature - mean) / std, which the first step fixes."""
 
-    rows: Rows
-    covariance: Tensor  # [D, D] of a feature around its own centre
+    prototypes: Prototypes
+    covariance: Tensor  # [D, D] of a feature around its own prototype
     mean: Tensor  # [D]
-    unit: Tensor  # [D]
+    std: Tensor  # [D]
+
+    rows, unit = property(attrgetter("prototypes")), property(attrgetter("std"))  # their names in release 0.1
 
     @classmethod
-    def empty(cls, mean: Tensor, unit: Tensor) -> "Memory":
+    def empty(cls, mean: Tensor, std: Tensor) -> "Memory":
         none, width = mean.new_zeros(0), len(mean)
-        rows = Rows(none.long(), mean.new_zeros(0, width), none, none.long())
+        prototypes = Prototypes(none.long(), mean.new_zeros(0, width), none, none.long())
         # Rounded now, so that this step computes with the numbers that later steps will read.
-        return cls(rows, mean.new_zeros(width, width), mean.half().float(), unit.half().float())
+        return cls(prototypes, mean.new_zeros(width, width), mean.half().float(), std.half().float())
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Array], device: torch.device) -> "Memory":
         def read(name: str, dtype: type = np.float32) -> Tensor:
             return torch.tensor(tensors[name].astype(dtype), device=device)
 
-        centres = read("rows/centre") * read("rows/scale")[:, None]
+        means = read("rows/centre") * read("rows/scale")[:, None]
         axes = read("shared/axes") * read("shared/axis_scale")[:, None]
-        rows = Rows(read("rows/class", np.int64), centres, read("rows/count"), read("rows/images", np.int64))
-        return cls(rows, axes.T @ axes + read("shared/floor").square().diag(), read("shared/mean"), read("shared/unit"))
+        prototypes = Prototypes(read("rows/class", np.int64), means, read("rows/count"), read("rows/images", np.int64))
+        return cls(
+            prototypes, axes.T @ axes + read("shared/floor").square().diag(), read("shared/mean"), read("shared/unit")
+        )
 
     def to_tensors(self, rank: int) -> dict[str, Array]:
         """The covariance keeps its `rank` strongest axes, and what they leave of each feature's variance."""
@@ -66,46 +73,53 @@ class Memory:
         weak = variances[: len(variances) - rank].mean().nan_to_num()
         axes = (directions * (variances - weak).clamp(min=0).sqrt()).T.flip(0)[:rank]  # [K, D]
         floor = (self.covariance.diagonal() - axes.square().sum(0)).clamp(min=_LEAST_VARIANCE).sqrt()
-        rows = self.rows[self.rows.value.argsort(stable=True)]
-        (centre, scale), (axis, axis_scale) = _to_int8(rows.centre), _to_int8(axes)
+        prototypes = self.prototypes[self.prototypes.value.argsort(stable=True)]
+        (levels, scale), (axis, axis_scale) = _to_int8(prototypes.means), _to_int8(axes)
         columns = {
-            "rows/class": (rows.value, np.uint16),
-            "rows/images": (rows.images, np.uint32),
-            "rows/count": (rows.count, np.float32),
-            "rows/centre": (centre, np.int8),
+            "rows/class": (prototypes.value, np.uint16),
+            "rows/images": (prototypes.images, np.uint32),
+            "rows/count": (prototypes.count, np.float32),
+            "rows/centre": (levels, np.int8),
             "rows/scale": (scale, np.float32),
             "shared/axes": (axis, np.int8),
             "shared/axis_scale": (axis_scale, np.float32),
             "shared/floor": (floor, np.float16),
             "shared/mean": (self.mean, np.float16),
-            "shared/unit": (self.unit, np.float16),
+            "shared/unit": (self.std, np.float16),
         }
         return {name: tensor.cpu().numpy().astype(dtype) for name, (tensor, dtype) in columns.items()}
 
     def standard(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.unit
+        return (features - self.mean) / self.std
 
-    def joined(self, rows: Rows, covariance: Tensor) -> "Memory":
-        """With more rows, whose features lie around them with `covariance`."""
-        share = rows.count.sum() / (rows.count.sum() + self.rows.count.sum()).clamp(min=1e-9)
-        return replace(self, rows=Rows.join(self.rows, rows), covariance=self.covariance.lerp(covariance, share))
+    def joined(self, prototypes: Prototypes, covariance: Tensor) -> "Memory":
+        """With more prototypes, whose features lie around them with `covariance`."""
+        share = prototypes.count.sum() / (prototypes.count.sum() + self.prototypes.count.sum()).clamp(min=1e-9)
+        return replace(
+            self,
+            prototypes=Prototypes.join(self.prototypes, prototypes),
+            covariance=self.covariance.lerp(covariance, share),
+        )
 
     def in_units_of(self, other: "Memory") -> "Memory":
-        ratio = self.unit / other.unit
-        rows = replace(self.rows, centre=other.standard(self.rows.centre * self.unit + self.mean))
-        return Memory(rows, self.covariance * ratio.outer(ratio), other.mean, other.unit)
+        ratio = self.std / other.std
+        prototypes = replace(self.prototypes, means=other.standard(self.prototypes.means * self.std + self.mean))
+        return Memory(prototypes, self.covariance * ratio.outer(ratio), other.mean, other.std)
 
     def scatter(self, count: int, generator: torch.Generator) -> Tensor:
-        """[count, D] offsets from a centre, drawn from the shared covariance."""
+        """[count, D] offsets from a prototype, drawn from the shared covariance."""
         width, device = len(self.mean), self.mean.device
         root = torch.linalg.cholesky(self.covariance.cpu() + _LEAST_VARIANCE * torch.eye(width)).to(device)
         return torch.randn(count, width, generator=generator, device=device) @ root.T
 
 
-def tensor_bytes(rows: int, rank: int, width: int) -> int:
-    return rows * (width + 14) + rank * (width + 4) + 6 * width
+def tensor_bytes(count: int, rank: int, width: int) -> int:
+    return count * (width + 14) + rank * (width + 4) + 6 * width
 
 
-def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scale = rows.abs().amax(1).clamp(min=1e-12) / 127
-    return (rows / scale[:, None]).round(), scale
+def _to_int8(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    scale = vectors.abs().amax(1).clamp(min=1e-12) / 127
+    return (vectors / scale[:, None]).round(), scale
+
+
+Rows = Prototypes  # its name in release 0.1

@@ -14,7 +14,7 @@ from cil.learner.mixture.discriminant import replay_accuracies
 from cil.learner.mixture.distilling import distil
 from cil.learner.mixture.estimate import replay_scores
 from cil.learner.mixture.head import Forward, Head
-from cil.learner.mixture.memory import Memory, Rows
+from cil.learner.mixture.memory import Memory, Prototypes
 from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.replay import Draws
 from cil.runtime.folder import Snapshot
@@ -28,9 +28,9 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
     before, stored = (Memory.from_tensors(model.tensors, where) for model in (edit.previous, other))
     theirs = stored.in_units_of(before)
-    kept, taken = _without_repeats(before.rows, theirs.rows, plan)
+    kept, taken = _without_repeats(before.prototypes, theirs.prototypes, plan)
     if settings.task == "classification":
-        memory = replace(before, rows=kept).joined(taken, theirs.covariance)
+        memory = replace(before, prototypes=kept).joined(taken, theirs.covariance)
         outcome = classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
         scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
         return replace(outcome, replay_scores=scores)
@@ -43,9 +43,9 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
     our_own, their_own = (
         torch.tensor([value in own for value in values], device=where) for own in (plan.own, plan.news.keys() - {0})
     )
-    kept = _released(kept, their_head(kept.centre).probs(values), their_own)
-    taken = _released(taken, our_head(taken.centre).probs(values), our_own)
-    memory = replace(before, rows=kept).joined(taken, theirs.covariance)
+    kept = _released(kept, their_head(kept.means).probs(values), their_own)
+    taken = _released(taken, our_head(taken.means).probs(values), our_own)
+    memory = replace(before, prototypes=kept).joined(taken, theirs.covariance)
 
     incoming = sorted(plan.news.keys() - {0})
     new = [value for value in incoming if value not in plan.own]
@@ -58,25 +58,29 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
         columns, {"boxed": start.classes.boxed[columns].maximum(their_head.classes.boxed[their_columns])}
     )
 
-    def teacher(outputs: Forward, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+    def teacher(outputs: Forward, chosen: Tensor) -> tuple[Tensor, Tensor | None]:
         other = their_head(outputs.features)
         ours, theirs = Forward(our_head, outputs.features, outputs.hidden).probs(values), other.probs(values)
         here, there = _combined(ours, theirs, our_own, their_own), _combined(theirs, ours, their_own, our_own)
-        probs = torch.where((rows < len(kept))[:, None, None], here, there)
+        probs = torch.where((chosen < len(kept))[:, None, None], here, there)
         if not start.classes.boxed[columns].any():
             return probs, None
         return probs, torch.where(ours_only[:, None], outputs.boxes[:, :, columns], other.boxes[:, :, their_columns])
 
     draws = lessons = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
-    boxed = [v for v in incoming if their_head.classes.boxed[their_head.values.index(v)] and v in memory.rows.value]
+    boxed = [
+        v for v in incoming if their_head.classes.boxed[their_head.values.index(v)] and v in memory.prototypes.value
+    ]
     if boxed and not _share_hidden_layer(our_head, their_head):
         lessons = Draws(widened(memory, their_head, boxed), draws.dtype, draws.generator)
         for value in sorted(set(boxed) - plan.own):
             start = with_their_boxes(start, their_head, value, memory, lessons)
     head = distil(start, columns, memory, teacher, lessons, UPDATES, edit.progress)
     outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(memory, settings, edit.tensor_budget), head)
-    judged = Rows.join(kept[kept.value == 0], before.rows[before.rows.value > 0])  # replaced classes too
-    return replace(outcome, replay_scores=replay_scores(replace(before, rows=judged), draws, our_head, head))
+    judged = Prototypes.join(
+        kept[kept.value == 0], before.prototypes[before.prototypes.value > 0]
+    )  # replaced classes too
+    return replace(outcome, replay_scores=replay_scores(replace(before, prototypes=judged), draws, our_head, head))
 
 
 def _with_their_classes(ours: Head, theirs: Head, values: list[int]) -> Head:
@@ -94,7 +98,7 @@ def _share_hidden_layer(ours: Head, theirs: Head) -> bool:
     return torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4)
 
 
-def _without_repeats(ours: Rows, theirs: Rows, plan: MergePlan) -> tuple[Rows, Rows]:
+def _without_repeats(ours: Prototypes, theirs: Prototypes, plan: MergePlan) -> tuple[Prototypes, Prototypes]:
     """Shared steps count once. A class that the other model alone has extended is taken whole, in place of ours."""
     replaced = plan.news.keys() - plan.own - {0}
     values = [plan.value_of.get(value, -1) for value in theirs.value.tolist()]
@@ -103,9 +107,9 @@ def _without_repeats(ours: Rows, theirs: Rows, plan: MergePlan) -> tuple[Rows, R
     return ours[~torch.isin(ours.value, ours.value.new_tensor(sorted(replaced)))], theirs[shares > 0]
 
 
-def _released(rows: Rows, probs: Tensor, own: Tensor) -> Rows:
-    """Without the background centres that the other model knows to be one of its own classes."""
-    return rows[(rows.value > 0) | (probs[..., own].sum(-1).mean(1) <= 0.5)]
+def _released(prototypes: Prototypes, probs: Tensor, own: Tensor) -> Prototypes:
+    """Without the background prototypes that the other model knows to be one of its own classes."""
+    return prototypes[(prototypes.value > 0) | (probs[..., own].sum(-1).mean(1) <= 0.5)]
 
 
 def _combined(home: Tensor, away: Tensor, home_own: Tensor, away_own: Tensor) -> Tensor:

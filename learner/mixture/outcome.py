@@ -7,7 +7,7 @@ from torch import Tensor
 from cil.export.head import segmentation_head
 from cil.learner.method import Outcome
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.clustering import merge_centres
+from cil.learner.mixture.clustering import merge_prototypes
 from cil.learner.mixture.drawing import Canvas, boosts
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
@@ -49,16 +49,16 @@ def segmentation_outcome(manifest: Manifest, backbone: Backbone, tensors: dict[s
 
 
 def stored_tensors(memory: Memory, settings: Settings, budget: int | None) -> dict[str, Array]:
-    """Under a budget, centres and covariance axes give way in the same proportion, down to one centre a class."""
+    """Under a budget, prototypes and covariance axes give way in the same proportion, down to one prototype a class."""
     recipe, width = Recipe.of(settings), len(memory.mean)
-    memory = merge_centres(memory, recipe.centres, recipe.background_centres)
-    rows, fewest = len(memory.rows), len(memory.rows.value.unique())
+    memory = merge_prototypes(memory, recipe.prototypes, recipe.background_prototypes)
+    kept, fewest = len(memory.prototypes), len(memory.prototypes.value.unique())
     rank = full_rank = min(recipe.rank, width, AXES_A_CLASS * max(fewest, SMALL_MODEL))
-    if budget is not None and tensor_bytes(rows, rank, width) > budget:
-        while tensor_bytes(rows, rank, width) > budget and (rows > fewest or rank):
-            if rows > fewest and rows * full_rank >= rank * len(memory.rows):
-                rows -= 1
+    if budget is not None and tensor_bytes(kept, rank, width) > budget:
+        while tensor_bytes(kept, rank, width) > budget and (kept > fewest or rank):
+            if kept > fewest and kept * full_rank >= rank * len(memory.prototypes):
+                kept -= 1
             else:
                 rank -= 1
-        memory = merge_centres(memory, recipe.centres, recipe.background_centres, rows)
+        memory = merge_prototypes(memory, recipe.prototypes, recipe.background_prototypes, kept)
     return memory.to_tensors(rank)

@@ -26,13 +26,13 @@ def remember(memory: Memory, trainer: Trainer, label: int, recipe: Recipe, min_i
         # What the old head takes for an old class is remembered already, and is not background.
         old_probs = trainer.old(points.to(trainer.draws.dtype)).logits.softmax(-1)
         weights = weights * trainer.none_of_these(old_probs)[..., 0].mean(1).clamp(min=1e-6)
-    most = recipe.centres if label else recipe.background_centres
-    rows, offsets = summarise(
+    most = recipe.prototypes if label else recipe.background_prototypes
+    prototypes, offsets = summarise(
         points, weights, patches.image[chosen], trainer.values[label], most, min_images, generator
     )
-    if rows.images.min() < min_images:
+    if prototypes.images.min() < min_images:
         return memory  # only background can get here
-    return memory.joined(rows, (offsets.T * weights / weights.sum()) @ offsets)
+    return memory.joined(prototypes, (offsets.T * weights / weights.sum()) @ offsets)
 
 
 def _thinned(members: Tensor, images: Tensor, most: int, min_images: int, generator: torch.Generator) -> Tensor:

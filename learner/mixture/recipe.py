@@ -4,7 +4,7 @@ import math
 from statistics import median
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import PATCH, patch_grid
@@ -34,20 +34,20 @@ PRESETS = {
 
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
-    """A model keeps its recipe, so new defaults never change what its numbers mean."""
+    """A model keeps its recipe, so new defaults never change what its numbers mean. A `name` is the stored key."""
 
     layers: list[int]  # the tapped blocks, counted from 1
     channels: list[int]  # how many of each one's channels are features
-    centres: int  # for each class
+    prototypes: int = field(name="centres")  # for each class
     rank: int  # the most axes of the shared covariance
     # Segmentation:
     neighbour_share: float = 0  # of the last block's channels that is the mean of the patches around
-    background_centres: int = 0
+    background_prototypes: int = field(default=0, name="background_centres")
     hidden: int = 0
     pooled_share: float = 0  # the most that a class takes from similar patches
     pooling_temperature: float = 0
-    colour_reach: float = 0  # the two sigmas of the bilateral upsampling
-    space_reach: float = 0
+    colour_sigma: float = field(default=0, name="colour_reach")  # of the bilateral upsampling
+    space_sigma: float = field(default=0, name="space_reach")
     # Classification:
     shrinkage: float = 0
     by_angle: bool = False  # whether the nearest mean is that at the least angle, or at the least distance
@@ -65,7 +65,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
     def upsampling(self, size_wh: tuple[int, int]) -> Upsampling:
         across, down = patch_grid(size_wh)
-        return Upsampling((across * SIDE, down * SIDE), self.colour_reach, self.space_reach)
+        return Upsampling((across * SIDE, down * SIDE), self.colour_sigma, self.space_sigma)
 
 
 def configure(request: Request, data: Dataset) -> Settings:
@@ -86,26 +86,26 @@ def configure(request: Request, data: Dataset) -> Settings:
         recipe = Recipe(
             layers,
             channels,
-            centres=4 if plain else 3,
+            prototypes=4 if plain else 3,
             rank=16,
             neighbour_share=0 if plain else 0.5,
-            background_centres=64 if plain else 60,
+            background_prototypes=64 if plain else 60,
             hidden=256,
             pooled_share=0.5,
             pooling_temperature=0.2,
-            colour_reach=38,
-            space_reach=0.7,
+            colour_sigma=38,
+            space_sigma=0.7,
         )
     else:
         size = request.size_wh or (preset.side, preset.side)
-        recipe = Recipe([depth], [width], centres=1, rank=256, shrinkage=0.3, by_angle=True)
+        recipe = Recipe([depth], [width], prototypes=1, rank=256, shrinkage=0.3, by_angle=True)
     across, down = patch_grid(size)
     if across * down > MAX_PATCHES:
         raise CilError(
             f"--size {size[0]}x{size[1]} makes {across * down:,} patches, and the limit is {MAX_PATCHES:,} "
             "(1024x1024, or 1280x720). Give a smaller size, and --tile for small objects."
         )
-    chosen = {key: value for key, value in msgspec.structs.asdict(recipe).items() if value}
+    chosen = {key: value for key, value in msgspec.to_builtins(recipe).items() if value}
     return Settings(
         task=data.task,
         method="mixture",

@@ -1,4 +1,4 @@
-"""Drawing features without images: around the stored centres, with the noise that training adds."""
+"""Drawing features without images: around the stored prototypes, with the noise that training adds."""
 
 import torch
 from torch import Tensor
@@ -32,8 +32,8 @@ class Draws:
     def noisy(self, features: Tensor) -> Tensor:
         return features.to(self.dtype) + self._stretch(self._noise, len(features))
 
-    def around(self, centres: Tensor) -> Tensor:
-        return centres.to(self.dtype) + self._stretch(self._scatter, len(centres))
+    def around(self, means: Tensor) -> Tensor:
+        return means.to(self.dtype) + self._stretch(self._scatter, len(means))
 
     def _stretch(self, pool: Tensor, count: int) -> Tensor:
         return pool[torch.randint(_POOL, (count,), generator=self.generator, device=pool.device)]
@@ -44,7 +44,7 @@ def replay_weights(memory: Memory) -> Tensor:
 
     The classes' shares are evened out, so that a small one, or one learned from few images, is defended.
     """
-    value, count = memory.rows.value, memory.rows.count
+    value, count = memory.prototypes.value, memory.prototypes.count
     totals = count.new_zeros(int(value.max()) + 1 if len(value) else 0).index_put((value,), count, accumulate=True)
     evened = count * totals[value] ** -TEMPER * (value > 0)
     least = count[value == 0].sum() * LEAST_CLASS_SHARE / (1 - LEAST_CLASS_SHARE)

@@ -86,21 +86,21 @@ def _fully_marked(step: Step) -> Tensor | None:
     samples, labels = step.data.samples, range(len(step.values))
     if not any(sample.partly_marked for sample in samples):
         return None
-    rows = [[label > 0 and label not in sample.partly_marked for label in labels] for sample in samples]
-    return torch.tensor(rows, device=step.device.where)
+    marked = [[label > 0 and label not in sample.partly_marked for label in labels] for sample in samples]
+    return torch.tensor(marked, device=step.device.where)
 
 
 def _sharpen(
     step: Step, trainer: Trainer, views: list[WholeView], memory: Memory, head: Head
 ) -> tuple[Head, dict[int, float]]:
     """The head with its drawing weights for the classes that today's images show, and how well each of them fits."""
-    patches, rows, settings = trainer.patches, memory.rows, step.manifest.settings
+    patches, prototypes, settings = trainer.patches, memory.prototypes, step.manifest.settings
     labels = [label for label in range(1, len(step.values)) if patches.share_of(label).any()]
     if not labels:
         return head, {}
     values, columns = ([items[label] for label in labels] for items in (step.values, trainer.label_columns))
     today = torch.stack([patches.weight @ patches.share_of(label) for label in labels])
-    earlier = torch.stack([rows.count[rows.value == value].sum() for value in values])
+    earlier = torch.stack([prototypes.count[prototypes.value == value].sum() for value in values])
     canvas, boost = Canvas.of(settings, step.device.where), today.new_tensor(boosts(step.manifest, head.values))
     images_of = {record.value: record.images for record in step.manifest.classes}
     images, most_pooling = today.new_tensor([images_of[value] for value in values]), Recipe.of(settings).pooled_share
@@ -137,5 +137,5 @@ def _check_classes_are_visible(step: Step, patches: Patches) -> None:
 def _standard_units(patches: Patches, generator: torch.Generator) -> Memory:
     sample = patches.features[choices(patches.weight, (2 * CHUNK,), generator)].float()
     variance = sample.var(0)
-    # A channel that hardly varies in the first step may well vary later, so no unit is tiny.
+    # A channel that hardly varies in the first step may well vary later, so no deviation is tiny.
     return Memory.empty(sample.mean(0), (variance + 0.05 * variance.mean() + 1e-4).sqrt())

@@ -109,9 +109,11 @@ class Sharpener:
         found, shares = scores[:, self.columns].clamp(max=1), self._shares(truth, CELL)
         involved, agreed = found.sqrt() * (found > 0.01) + shares.sqrt(), torch.minimum(found, shares)
         interest = (involved * (1.05 - agreed)).sum(1) + _BASE_INTEREST
-        chance = (interest * max(LEAST_CELLS_A_VIEW, SAMPLED_CELLS / len(self.views)) / interest.sum()).clamp(max=1)
-        lots = torch.rand(len(chance), generator=self.draws.generator, device=canvas.device)
-        chosen = (lots < chance).nonzero()[:, 0]
+        probability = (interest * max(LEAST_CELLS_A_VIEW, SAMPLED_CELLS / len(self.views)) / interest.sum()).clamp(
+            max=1
+        )
+        lots = torch.rand(len(probability), generator=self.draws.generator, device=canvas.device)
+        chosen = (lots < probability).nonzero()[:, 0]
 
         planes = canvas.planes(view.image)
         terms = canvas.terms(planes, chosen)
@@ -122,7 +124,7 @@ class Sharpener:
         return Cells(
             log_odds=logits[..., self.columns] - drawn.logsumexp(-1, keepdim=True),
             terms=terms,
-            truth=one_hot / chance[chosen, None, None],
+            truth=one_hot / probability[chosen, None, None],
             half=torch.full_like(chosen, half),
             is_zoomed=torch.full_like(chosen, view.is_zoomed, dtype=torch.bool),
         )

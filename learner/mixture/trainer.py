@@ -118,32 +118,30 @@ class Trainer:
         The probe that decides sees today's patches alone, so it cannot be trusted with a class that they do not label,
         nor far from them: it would take a bed for a sofa.
         """
-        batches, schedule = (
-            self._batches(PROBE_UPDATES, self.later_batch // 2),
-            Schedule(PROBE_UPDATES, PROBE_RATE, tick),
-        )
-        probe, rows = fit_classes(self.start, self._trained_columns, batches, schedule), memory.rows
-        taken = probe(rows.centre).logits.softmax(-1)[..., len(self.old.values) :].sum(-1).mean(1) > 0.5
-        taken &= torch.isin(rows.value, rows.value.new_tensor(self.values))
-        taken &= surrounded(memory, *self._neighbours_in_new_classes(rows.centre))
-        return replace(memory, rows=rows[~taken])
+        batches = self._batches(PROBE_UPDATES, self.later_batch // 2)
+        schedule = Schedule(PROBE_UPDATES, PROBE_RATE, tick)
+        probe, prototypes = fit_classes(self.start, self._trained_columns, batches, schedule), memory.prototypes
+        taken = probe(prototypes.means).logits.softmax(-1)[..., len(self.old.values) :].sum(-1).mean(1) > 0.5
+        taken &= torch.isin(prototypes.value, prototypes.value.new_tensor(self.values))
+        taken &= surrounded(memory, *self._neighbours_in_new_classes(prototypes.means))
+        return replace(memory, prototypes=prototypes[~taken])
 
-    def _neighbours_in_new_classes(self, centres: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean [R, D] of the new classes' patches nearest to each centre, and how many different ones they are."""
+    def _neighbours_in_new_classes(self, means: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean [R, D] of the new classes' patches nearest to each of `means`, and how many of them differ."""
         patches = self.patches
         new = [label for label, value in enumerate(self.values) if value not in self.old.values]
         shares = torch.isin(patches.points, patches.points.new_tensor(new)).flatten(1).sum(1)
         chosen = self.draws.choices(patches.weight * shares, _GAP_SAMPLE)
         sample = patches.features[chosen].float()
-        nearest = torch.cdist(centres, sample).topk(_GAP_NEIGHBOURS, largest=False).indices
-        chance_of_a_repeat = (chosen[nearest][:, None] == chosen[nearest][..., None]).float().mean((1, 2))
-        effective_sample_size = 1 / chance_of_a_repeat
+        nearest = torch.cdist(means, sample).topk(_GAP_NEIGHBOURS, largest=False).indices
+        repeat_probability = (chosen[nearest][:, None] == chosen[nearest][..., None]).float().mean((1, 2))
+        effective_sample_size = 1 / repeat_probability
         return F.embedding_bag(nearest, sample, mode="mean"), effective_sample_size
 
     def train(self, memory: Memory, tick: Callable[[], None]) -> Head:
         if self.is_first:
             return self.fine_tune(tick)
-        batches = self._batches(self.updates, self.later_batch // 2, memory=memory if len(memory.rows) else None)
+        batches = self._batches(self.updates, self.later_batch // 2, memory=memory if len(memory.prototypes) else None)
         return fit_classes(self.start, self._trained_columns, batches, Schedule(self.updates, LATER_RATE, tick))
 
     def fine_tune(self, tick: Callable[[], None]) -> Head:
@@ -162,14 +160,14 @@ class Trainer:
         if memory:
             # The mix is that of all steps together, as if they were learned at once.
             today = patches.weight.sum()
-            share = 2 * max(float(today / (today + memory.rows.count.sum())), LEAST_SHARE)
+            share = 2 * max(float(today / (today + memory.prototypes.count.sum())), LEAST_SHARE)
             replay_picks = iter(draws.choices(replay_weights(memory), updates, size))
 
         def draw() -> Batch:
             chosen = next(real_picks)
             features = draws.noisy(patches.features[chosen])
             if memory:
-                features = torch.cat([features, draws.around(memory.rows.centre[next(replay_picks)])])
+                features = torch.cat([features, draws.around(memory.prototypes.means[next(replay_picks)])])
             outputs, (shares, unmarked) = start(features), patches.shares(chosen)
             targets = shares.new_zeros(len(features), CELLS, len(start.values))
             targets[:size, :, self.label_columns] = share * shares
@@ -194,9 +192,9 @@ class Trainer:
         in_a_box = self.patches.box_label[chosen][..., None] == labels
         return held.taught(self.patches.boxes[chosen], targets[: len(chosen), :, trained] * in_a_box)
 
-    def _unmarked(self, chosen: Tensor, weight: Tensor, rows: int) -> tuple[Tensor, Tensor] | None:
+    def _unmarked(self, chosen: Tensor, weight: Tensor, samples: int) -> tuple[Tensor, Tensor] | None:
         if self.fully_marked is None:
             return None
-        ruled_out = self.fully_marked.new_zeros(rows, len(self.start.values))
+        ruled_out = self.fully_marked.new_zeros(samples, len(self.start.values))
         ruled_out[: len(chosen), self.label_columns] = self.fully_marked[self.patches.image[chosen]]
-        return F.pad(weight, (0, 0, 0, rows - len(chosen))), ruled_out
+        return F.pad(weight, (0, 0, 0, samples - len(chosen))), ruled_out

@@ -135,8 +135,8 @@ def test_taking_features_out_gives_the_statistics_of_the_rest():
     out = torch.isin(torch.arange(18), torch.tensor([0, 1, 2, 7]))
     found = without(learned(features, places), features[out], places[out] + 1)
     expected = learned(features[~out], places[~out])
-    assert found.rows.count.tolist() == [3, 5, 6]
-    torch.testing.assert_close(found.rows.centre, expected.rows.centre)
+    assert found.prototypes.count.tolist() == [3, 5, 6]
+    torch.testing.assert_close(found.prototypes.means, expected.prototypes.means)
     torch.testing.assert_close(found.covariance, expected.covariance)
 
 

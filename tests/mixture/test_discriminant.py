@@ -5,7 +5,7 @@ import torch
 
 from cil import CilError
 from cil.learner.mixture.discriminant import Discriminant
-from cil.learner.mixture.memory import Memory, Rows
+from cil.learner.mixture.memory import Memory, Prototypes
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.manifest import Settings
 
@@ -20,8 +20,10 @@ def settings(unknown=None, **choices):
 def answers(means, features, unknown=None, **choices):
     """Of the learner and of the graph, which must agree. Whitening changes nothing here."""
     values = torch.arange(1, len(means) + 1)
-    rows = Rows(values, torch.tensor(means), torch.full((len(means),), 1e6), values)
-    lda = Discriminant.of(Memory(rows, torch.eye(2) / 2, torch.zeros(2), torch.ones(2)), settings(unknown, **choices))
+    prototypes = Prototypes(values, torch.tensor(means), torch.full((len(means),), 1e6), values)
+    lda = Discriminant.of(
+        Memory(prototypes, torch.eye(2) / 2, torch.zeros(2), torch.ones(2)), settings(unknown, **choices)
+    )
     (labels,) = onnxruntime.InferenceSession(lda.graph()).run(["labels"], {"features": np.float32(features)})
     assert labels.tolist() == lda(torch.tensor(features)).tolist()
     return labels.tolist()
@@ -45,10 +47,10 @@ def test_unknown_is_measured_from_the_true_means():
 def test_angles_are_those_of_whitened_features_from_their_own_zero():
     generator = torch.Generator().manual_seed(0)
     means, mixing, features, (mean, unit) = (torch.randn(n, 6, generator=generator) for n in (5, 6, 200, 2))
-    rows = Rows(torch.arange(5), means, torch.full((5,), 1e6), torch.arange(5))
-    memory = Memory(rows, mixing @ mixing.T, mean, unit.exp())
+    prototypes = Prototypes(torch.arange(5), means, torch.full((5,), 1e6), torch.arange(5))
+    memory = Memory(prototypes, mixing @ mixing.T, mean, unit.exp())
     lda = Discriminant.of(memory, settings(by_angle=True))
-    directions = torch.nn.functional.normalize((means * memory.unit + mean) @ lda.whitening)
+    directions = torch.nn.functional.normalize((means * memory.std + mean) @ lda.whitening)
     assert lda(features).tolist() == (features @ lda.whitening @ directions.T).argmax(1).tolist()
 
 

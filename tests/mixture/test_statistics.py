@@ -4,7 +4,7 @@ import torch
 
 from cil.learner.dataset import Sample
 from cil.learner.mixture import patches
-from cil.learner.mixture.clustering import merge_centres, summarise
+from cil.learner.mixture.clustering import merge_prototypes, summarise
 from cil.learner.mixture.head import ClassWeights, Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
 from cil.learner.mixture.views import Axis, Cut, View
@@ -17,16 +17,18 @@ def generator():
 
 
 def remembered(points, centres, generator):
-    rows, offsets = summarise(points, torch.ones(len(points)), torch.arange(len(points)), 1, centres, 1, generator)
+    prototypes, offsets = summarise(
+        points, torch.ones(len(points)), torch.arange(len(points)), 1, centres, 1, generator
+    )
     return Memory.empty(torch.zeros(points.shape[1]), torch.ones(points.shape[1])).joined(
-        rows, offsets.T @ offsets / len(points)
+        prototypes, offsets.T @ offsets / len(points)
     )
 
 
 def test_merging_every_centre_gives_the_mean_and_covariance_of_the_points(generator):
     points = torch.randn(500, 6, generator=generator) @ torch.randn(6, 6, generator=generator)
-    memory = merge_centres(remembered(points, 7, generator), 1, 1)
-    torch.testing.assert_close(memory.rows.centre[0], points.mean(0))
+    memory = merge_prototypes(remembered(points, 7, generator), 1, 1)
+    torch.testing.assert_close(memory.prototypes.means[0], points.mean(0))
     torch.testing.assert_close(memory.covariance, points.T.cov(correction=0), atol=1e-4, rtol=1e-4)
 
 
@@ -35,7 +37,7 @@ def test_the_store_keeps_centres_and_variances_in_the_bytes_it_predicts(generato
     tensors = memory.to_tensors(8)
     read = Memory.from_tensors(tensors, torch.device("cpu"))
     assert sum(tensor.nbytes for tensor in tensors.values()) == tensor_bytes(4, 8, 32)
-    torch.testing.assert_close(read.rows.centre, memory.rows.centre, atol=0.02, rtol=0)
+    torch.testing.assert_close(read.prototypes.means, memory.prototypes.means, atol=0.02, rtol=0)
     torch.testing.assert_close(read.covariance.diagonal(), memory.covariance.diagonal(), atol=0, rtol=0.02)
 
 
