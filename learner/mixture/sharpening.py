@@ -28,6 +28,8 @@ FIRST_GAIN_POWER = 0.4
 # up for it, where the pixel weights keep the edges from swelling.
 LATER_LEAD = 1.2
 TRUSTED_IMAGES = 5  # fewer may all show one white car, and then white says less about cars than it seems to
+MOST_AREA = 1.15  # of a class on its own images, over the labelled area. Unseen images give less
+_GAIN_CUT, _GAIN_CUTS = 0.15, 14
 SAMPLED_CELLS, LEAST_CELLS_A_VIEW = 6000, 48
 _BASE_INTEREST = 0.002
 _POOLING_VIEWS = 24  # for each class
@@ -64,7 +66,8 @@ class Sharpener:
         best = best.scaled(((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1))
         weights = extended(PixelWeights(classes.pixel_weight, classes.pixel_bias), best, novelty, cells)
         power = GAIN_POWER + (FIRST_GAIN_POWER - GAIN_POWER) * pooling * self.is_first
-        log_gain = classes.gain.log().lerp(power * _gain_for_iou(best.logits(cells), cells.truth).log(), novelty)
+        wanted = _without_swelling(power * _gain_for_iou(best.logits(cells), cells.truth).log(), best, cells)
+        log_gain = classes.gain.log().lerp(wanted, novelty)
         drawn = F.one_hot(weights.logits(cells, log_gain).argmax(-1), 1 + len(self.columns))
         fit = 100 * _iou(drawn, cells.truth * ~cells.is_zoomed[:, None, None])
         changes = {"pixel_weight": weights.weight, "pixel_bias": weights.bias, "gain": log_gain.exp()}
@@ -134,6 +137,18 @@ def _gain_for_iou(logits: Tensor, truth: Tensor) -> Tensor:
     """IoU is highest at a threshold below a half, and the further below, the less sure a class is."""
     iou = _iou(logits.softmax(-1), truth).clamp(min=0.05)
     return (1 + iou) / (2 * iou)
+
+
+def _without_swelling(log_gain: Tensor, weights: PixelWeights, cells: Cells) -> Tensor:
+    """[T] Training draws a rare class more often than it occurs, and with a gain on top it would be drawn too large."""
+    logits, labelled, pixels = weights.logits(cells), cells.truth.sum((0, 1)), cells.truth.sum(-1, keepdim=True)
+    for _ in range(_GAIN_CUTS):
+        drawn = F.one_hot((logits + F.pad(log_gain, (1, 0))).argmax(-1), len(labelled))
+        is_swollen = ((drawn * pixels).sum((0, 1)) > MOST_AREA * labelled)[1:] & (labelled[1:] > 0)
+        if not is_swollen.any():
+            break
+        log_gain = log_gain - _GAIN_CUT * is_swollen
+    return log_gain
 
 
 def _iou(probs: Tensor, truth: Tensor) -> Tensor:
