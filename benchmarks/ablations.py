@@ -25,8 +25,8 @@ from cil.learner.star.method import committed_network
 from cil.learner.star.objective import extract
 from cil.learner.star.statistics import at_cells
 from cil.learner.training.process_group import ProcessGroup
-from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.progress import progress_bars
+from cil.runtime.vision.images import resize_image, resize_labels
 from cil.tools.bench.contenders import Contender, StepFlags
 from cil.tools.bench.datasets import open_splits
 from cil.tools.bench.journal import Journal

@@ -19,8 +19,8 @@ from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
 from cil.runtime.arrays import Array
 from cil.runtime.engines.cpu import CpuBackend
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, resize_image
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.images import read_image, resize_image
 
 BINS = 10
 SURE = 0.9

@@ -31,13 +31,13 @@ from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.engines.engine import Answer
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.objects.scene import Scene
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.region import Region
 from cil.runtime.server.feed import Frame
 from cil.runtime.server.findings import describe_result
 from cil.runtime.video import VideoFile, VideoWriter
+from cil.runtime.vision.region import Region
 
 FRAMES = 20
 NOISE_SIGMA = 4  # levels of 255

@@ -18,9 +18,9 @@ import psutil
 from forked import must_run, run_forked
 from PIL import Image
 
-from cil.runtime.folder import ModelFolder
-from cil.runtime.pack import HEADER
-from cil.runtime.store import header_bytes
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.pack import HEADER
+from cil.runtime.model.store import header_bytes
 
 SPARE_MEMORY = 256 * 2**20
 MOST_SECONDS = 30

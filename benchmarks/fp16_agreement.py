@@ -20,9 +20,9 @@ from cil.runtime.engines.choice import GPU_BACKENDS
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.half import FULL, HALF, half_precision, tensor_types
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image
 from cil.runtime.inputs import find_images
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.images import read_image
 
 LIMIT = 0.995
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from forked import KILLED, at_change, before_each_change, die, must_run, run_forked
 
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_segmentation
 

@@ -14,9 +14,9 @@ from trial import Trial, command_line, print_row
 from cil import Learner
 from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.vit import Vit
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, resize_image
+from cil.learner.mixture.vit import Vit
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.images import read_image, resize_image
 
 UNCACHED = Vit.__call__
 REPEATS = 5  # of each short command

@@ -16,7 +16,7 @@ from pathlib import Path
 from serving import Server, serving
 from timing import time_cil
 
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.doctor.peaks import MIB, proc_mib
 
 LIMIT_BYTES = 4e9

@@ -29,13 +29,13 @@ from object_scores import Box, Hits, idf1, true_crossings, without_unscored
 from cil import Frame, Learner, Mark
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.cameras.stillness import block_means, has_changed
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.objects.layout import Layout, Line
 from cil.runtime.objects.scene import Scene
 from cil.runtime.predictor import LoadedStep, Prediction
-from cil.runtime.region import Region
 from cil.runtime.video import VideoFile
+from cil.runtime.vision.images import read_image
+from cil.runtime.vision.region import Region
 
 RATE, LINE_X = 7, 450
 QUIET_SIDE = 192

@@ -24,8 +24,8 @@ from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import configure
-from cil.runtime.images import resize_image
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
+from cil.runtime.vision.images import resize_image
 
 Steps = Sequence[tuple[Tensor, Tensor]]  # features [n, D], and classes [n] counted from 0
 CPU = torch.device("cpu")

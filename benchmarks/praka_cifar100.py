@@ -15,8 +15,8 @@ import numpy as np
 
 from cil.learner.device import choose_device
 from cil.runtime.arrays import Array
-from cil.runtime.images import read_image
 from cil.runtime.progress import progress_bars
+from cil.runtime.vision.images import read_image
 from cil.tools.bench.contenders import StepFlags, line_up
 from cil.tools.bench.datasets import open_splits
 from cil.tools.bench.protocol import ClassSchedule, Protocol

@@ -26,7 +26,7 @@ from cil.learner.readers.listing import MAX_CLASSES
 from cil.learner.readers.shapes import MAX_POLYGON_POINTS
 from cil.learner.readers.tree import MAX_FILE_BYTES
 from cil.runtime.errors import CilError
-from cil.runtime.images import MAX_PIXELS
+from cil.runtime.vision.images import MAX_PIXELS
 
 MOST_GROWTH = 12  # for ten times the files
 MOST_SECONDS_TO_REFUSE = 1

@@ -25,7 +25,7 @@ from serving import Server, serving
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.engines.choice import open_engine
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.video import VideoFile, VideoWriter
 
 LIMIT = 1.15

@@ -21,8 +21,8 @@ from cil.learner.star.network import BACKBONES, DeepLabV3
 from cil.learner.training.augment import Size, flip
 from cil.runtime.arrays import Pixels
 from cil.runtime.files import write_atomically
-from cil.runtime.folder import sha256
-from cil.runtime.images import resize_image, resize_labels
+from cil.runtime.model.folder import sha256
+from cil.runtime.vision.images import resize_image, resize_labels
 
 WIDTH = 64  # of the ASPP and the features. On held-out training images, the published 256 scored no higher
 

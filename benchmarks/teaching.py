@@ -24,7 +24,7 @@ from serving import Server, opener, serving
 from timing import time_cil
 
 from cil.runtime.arrays import Pixels
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.video import VideoFile
 from cil.tools.teach.marks import RunMask
 

@@ -20,9 +20,9 @@ from cil.learner.mixture.backbone import Backbone
 from cil.learner.scoring import Scores, score_dataset
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.engines.cpu import CpuBackend
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import resize_image, resize_labels
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.progress import progress_bars
+from cil.runtime.vision.images import resize_image, resize_labels
 from cil.tools.bench.datasets import open_splits
 from cil.tools.bench.protocol import ClassSchedule, cut, images_showing, parse_protocol
 from cil.tools.bench.splits import hold_out

@@ -15,8 +15,8 @@ from cil.learner.method import Request
 from cil.learner.mixture.recipe import configure
 from cil.learner.scoring import score_dataset
 from cil.runtime.arrays import Labels, Pixels
-from cil.runtime.images import resize_image, resize_labels
 from cil.runtime.progress import progress_bars
+from cil.runtime.vision.images import resize_image, resize_labels
 
 UPDATES = {"weeds": 200, "tiles": 600}
 BATCH, CROP, RATE = 8, 128, 1e-3

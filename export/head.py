@@ -15,7 +15,7 @@ from cil.export.pooling import boost_faint, pool_similar
 from cil.export.upsampling import CELL, SIDE, Upsampling
 from cil.export.vit import patch_grid, patched_size, whole_patches
 from cil.runtime.arrays import Array
-from cil.runtime.images import resize_labels
+from cil.runtime.vision.images import resize_labels
 
 TINY = 1e-30
 

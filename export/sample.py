@@ -12,8 +12,8 @@ from cil.export.pixel_terms import TERMS
 from cil.export.upsampling import SIDE, Upsampling
 from cil.export.vit import PATCH, patch_grid, vit_graph
 from cil.runtime.arrays import Array
-from cil.runtime.folder import ModelFolder, Snapshot, sha256
-from cil.runtime.manifest import Manifest, Role, Settings
+from cil.runtime.model.folder import ModelFolder, Snapshot, sha256
+from cil.runtime.model.manifest import Manifest, Role, Settings
 
 CLASSES = 20
 WIDTH, DEPTH = 384, 12  # of DINOv2-S

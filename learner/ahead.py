@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cil.learner.method import Step
 from cil.learner.proposal import Proposal
-from cil.runtime.manifest import canonical_json
+from cil.runtime.model.manifest import canonical_json
 
 
 class StepAhead(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from cil.export.vit import PATCH
 from cil.learner.dataset import Dataset, Sample
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 from cil.runtime.prefetch import prefetch
 from cil.runtime.wording import some
 

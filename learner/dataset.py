@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil.runtime.arrays import Pixels
-from cil.runtime.contrast import ValueRange
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
+from cil.runtime.vision.contrast import ValueRange
 
 IGNORE = 65535
 RULED_OUT = 65534  # none of these, not even a class that is partly marked

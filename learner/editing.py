@@ -19,8 +19,8 @@ from cil.learner.resident import Resident
 from cil.learner.verify import check_export, require_runtime
 from cil.runtime.engines.check import probe_image
 from cil.runtime.errors import CilError, needs_extra
-from cil.runtime.folder import ModelFolder, Snapshot, Writer
-from cil.runtime.manifest import MAX_SENSITIVITY, Manifest, StepRecord
+from cil.runtime.model.folder import ModelFolder, Snapshot, Writer
+from cil.runtime.model.manifest import MAX_SENSITIVITY, Manifest, StepRecord
 from cil.runtime.progress import Listener, progress_bars
 
 NOT_UNLEARNING = "The class's prototypes and the undo history are erased. This is not certified unlearning."

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from cil.learner.dataset import Dataset
 from cil.learner.method import METHODS, Request
 from cil.runtime.errors import CilError, raise_together
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import MAX_SIDE, Settings
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import MAX_SIDE, Settings
 
 Size = int | str | tuple[int, int]
 Configure = Callable[[Request, Dataset], Settings]

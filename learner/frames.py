@@ -13,8 +13,8 @@ from cil.learner.outlines.windows import Box, Window, bounding_box
 from cil.learner.readers.listing import check_class_count
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Manifest, Task
-from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
+from cil.runtime.model.manifest import Manifest, Task
+from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
 from cil.runtime.wording import some
 
 WHERE = "the set of frames"

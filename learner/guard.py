@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cil.runtime.errors import CheckFailed
-from cil.runtime.manifest import Manifest
+from cil.runtime.model.manifest import Manifest
 from cil.runtime.wording import some
 
 REPLAYED = "replayed samples"

@@ -23,11 +23,11 @@ from cil.learner.reading import Reading
 from cil.learner.report import StepReport, step_report
 from cil.learner.resident import AHEAD, PREPARED, Resident
 from cil.learner.verify import require_runtime
-from cil.runtime import history
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder, Snapshot
-from cil.runtime.manifest import Manifest, Task
+from cil.runtime.model import history
+from cil.runtime.model.folder import ModelFolder, Snapshot
+from cil.runtime.model.manifest import Manifest, Task
 from cil.runtime.progress import Listener, progress_bars
 
 PathLike = str | os.PathLike[str]

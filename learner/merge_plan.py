@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cil.learner.flags import show_setting
-from cil.runtime.contrast import show_value_range
 from cil.runtime.errors import raise_together
-from cil.runtime.folder import Snapshot, sha256
-from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
+from cil.runtime.model.folder import Snapshot, sha256
+from cil.runtime.model.manifest import ClassRecord, Manifest, StepRecord
+from cil.runtime.vision.contrast import show_value_range
 
 _MAY_DIFFER = {"by_angle"}  # choices of a recipe that shape neither the features nor the store
 

@@ -12,8 +12,8 @@ from cil.learner.dataset import Dataset
 from cil.learner.resident import Resident
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError, needs_extra
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Manifest, Role, Settings
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Manifest, Role, Settings
 
 if TYPE_CHECKING:
     from cil.learner.device import Device
@@ -68,7 +68,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Outcome:
-    tensors: dict[str, Array]  # the whole new store, as runtime/schema.py lists it
+    tensors: dict[str, Array]  # the whole new store, as runtime/model/schema.py lists it
     objects: dict[Role, bytes]  # those that changed
     reference: Callable[[Pixels], Labels]  # the learner's own fp32 answer for a batch at the model's size
     replay_scores: dict[int, tuple[float, float]] = field(default_factory=dict)  # old value: percent before, after

@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError, cannot_take_writes
-from cil.runtime.folder import sha256
+from cil.runtime.model.folder import sha256
 
 FILE_NAME = "model.safetensors"
 

@@ -17,12 +17,12 @@ from cil.learner.verify import check_export
 from cil.runtime.engines.choice import next_engine, open_engine
 from cil.runtime.engines.engine import Engine
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder, Snapshot, Writer, sha256
-from cil.runtime.images import resize_image
-from cil.runtime.manifest import Manifest, Role, StepRecord
+from cil.runtime.model.folder import ModelFolder, Snapshot, Writer, sha256
+from cil.runtime.model.manifest import Manifest, Role, StepRecord
+from cil.runtime.model.store import Store, encode_store
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.region import Region
-from cil.runtime.store import Store, encode_store
+from cil.runtime.vision.images import resize_image
+from cil.runtime.vision.region import Region
 
 CHECKED_IMAGES = {"segmentation": 1, "classification": 4}  # one image has enough pixels
 

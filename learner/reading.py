@@ -13,7 +13,7 @@ from cil.learner.flags import check_choice_of_classes, check_task
 from cil.learner.frames import Frame, frames_dataset
 from cil.learner.readers.deep_images import WantedRange
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from cil.learner.dataset import Dataset
 from cil.runtime.errors import CilError
-from cil.runtime.folder import sha256
-from cil.runtime.manifest import Manifest, StepRecord, canonical_json
-from cil.runtime.names import clean_name, name_key
+from cil.runtime.model.folder import sha256
+from cil.runtime.model.manifest import Manifest, StepRecord, canonical_json
+from cil.runtime.model.names import clean_name, name_key
 
 # The list of tensors, the objects' names and one step's record fit in this.
 HEADER_ALLOWANCE = 1500

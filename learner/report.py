@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cil.learner.guard import Judgement
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from rich.progress import Progress
 from cil.learner.dataset import IGNORE, RULED_OUT, Dataset
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Task
-from cil.runtime.names import name_key
+from cil.runtime.model.manifest import Task
+from cil.runtime.model.names import name_key
 from cil.runtime.prefetch import prefetch
 
 

@@ -8,7 +8,7 @@ from cil.learner.method import Outcome
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.engines.cpu import import_onnxruntime, session_options
 from cil.runtime.errors import CheckFailed
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 MIN_AGREEMENT = 0.999
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from cil.runtime.errors import CilError
-from cil.runtime.images import IMAGE_SUFFIXES
+from cil.runtime.vision.images import IMAGE_SUFFIXES
 
 IMAGES_A_SECOND = 2.0  # of a folder that is taken for a recording
 _COMMON_VIDEOS = ".3g2 .3gp .asf .avi .f4v .flv .ivf .m4v .mkv .mov .mp4 .mpeg .mpg .ogv .qt .ts .vob .webm .wmv .y4m"

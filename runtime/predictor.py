@@ -10,15 +10,15 @@ import numpy as np
 from PIL import Image
 
 from cil.runtime.arrays import Array, Labels, Pixels
-from cil.runtime.contrast import ValueRange, is_deep_frame, to_pixels
 from cil.runtime.engines.choice import open_engine
 from cil.runtime.engines.engine import Engine, with_newest_step
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, upright_values
-from cil.runtime.manifest import ClassRecord
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.objects.found import FoundObject
-from cil.runtime.region import Region, RoiLike, TileLike
+from cil.runtime.vision.contrast import ValueRange, is_deep_frame, to_pixels
+from cil.runtime.vision.images import read_image, upright_values
+from cil.runtime.vision.region import Region, RoiLike, TileLike
 
 ImageLike = str | os.PathLike[str] | Array | Image.Image
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from onnx import TensorProto, helper
 
 from cil.export.graph import Graph
-from cil.runtime.folder import ModelFolder, sha256
-from cil.runtime.manifest import Manifest, Settings, StepRecord
-from cil.runtime.store import Store
+from cil.runtime.model.folder import ModelFolder, sha256
+from cil.runtime.model.manifest import Manifest, Settings, StepRecord
+from cil.runtime.model.store import Store
 from cil.tools.evaluate import evaluate_model
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)

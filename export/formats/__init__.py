@@ -13,7 +13,7 @@ from cil.runtime.engines.choice import read_precision
 from cil.runtime.engines.engine import with_newest_step
 from cil.runtime.errors import CilError
 from cil.runtime.files import write_atomically
-from cil.runtime.folder import ModelFolder, Snapshot
+from cil.runtime.model.folder import ModelFolder, Snapshot
 
 
 def write_onnx(snapshot: Snapshot, out: Path, precision: Precision) -> None:

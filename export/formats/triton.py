@@ -8,7 +8,7 @@ from onnx import TensorProto, ValueInfoProto
 from cil.export.destination import write_folder
 from cil.export.formats.whole import whole_graph
 from cil.runtime.engines.backend import Precision
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 _TYPES: dict[int, str] = {
     TensorProto.UINT8: "TYPE_UINT8",

@@ -9,7 +9,7 @@ from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.resize import resize_graph
 from cil.runtime.engines.trt import TrtBackend
-from cil.runtime.folder import Snapshot, sha256
+from cil.runtime.model.folder import Snapshot, sha256
 
 
 def write_engines(snapshot: Snapshot, out: Path, precision: Precision) -> bool:

@@ -7,7 +7,7 @@ from onnx import helper
 
 from cil.runtime.engines.backend import Precision
 from cil.runtime.engines.half import half_precision
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 
 def whole_graph(snapshot: Snapshot, precision: Precision) -> onnx.ModelProto:

@@ -14,14 +14,14 @@ from torch import Tensor
 from cil.export.graph import stored_weights
 from cil.export.vit import patch_grid, vit_graph
 from cil.learner.device import Device
-from cil.learner.dinov2 import fit_dinov2
+from cil.learner.mixture.dinov2 import fit_dinov2
 from cil.learner.mixture.recipe import Recipe
+from cil.learner.mixture.vit import Vit
 from cil.learner.pretrained import load_pretrained
 from cil.learner.resident import PREPARED, Resident
-from cil.learner.vit import Vit
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Role, Settings
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Role, Settings
 
 Extra = TypeVar("Extra")
 MOST_PREPARED = 192  # pictures; at the default size they take 290 MB

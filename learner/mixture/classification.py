@@ -19,9 +19,9 @@ from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.images import resize_image
-from cil.runtime.manifest import Manifest, Role
+from cil.runtime.model.manifest import Manifest, Role
 from cil.runtime.prefetch import prefetch
+from cil.runtime.vision.images import resize_image
 
 _CHUNK = 256
 _CPU = torch.device("cpu")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory
-from cil.runtime.manifest import Manifest
+from cil.runtime.model.manifest import Manifest
 
 FOLDS = 5
 MOST_IMAGES = 50  # of a class, so that memory does not grow with the images

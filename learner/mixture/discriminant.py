@@ -12,8 +12,8 @@ from cil.learner.mixture.calibration import familiarity_of, temperature_of
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Array
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Manifest, Settings
 
 _PRIOR_IMAGES = 20  # the covariance of fewer images than this is mostly taken to be round
 _LEAST_VARIANCE = 1e-3

@@ -15,8 +15,8 @@ from cil.export.vit import PATCH
 from cil.learner.mixture.head import ClassWeights, Forward
 from cil.learner.mixture.pixel_terms import pixel_terms
 from cil.learner.mixture.recipe import Recipe
-from cil.learner.vit import whole_patches
-from cil.runtime.manifest import Manifest, Settings
+from cil.learner.mixture.vit import whole_patches
+from cil.runtime.model.manifest import Manifest, Settings
 
 FEW_IMAGES, MOST_BOOST = 10, 3
 

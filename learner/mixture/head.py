@@ -20,7 +20,7 @@ from cil.export.upsampling import SIDE
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Array
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 NEW_CLASS_HANDICAP = 3.0
 EXPERT_UNITS, EXPERT_WEIGHTS = 32, 20_480  # wide features get fewer units, which holds a class under 64 KiB

@@ -17,7 +17,7 @@ from cil.learner.mixture.head import Forward, Head
 from cil.learner.mixture.memory import Memory, Prototypes
 from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.replay import Draws
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 UPDATES = 600
 _PORTABLE = ("pixel_weight", "pixel_bias", "even_boost", "pooled_share", "gain", "boxed", "box_bias")

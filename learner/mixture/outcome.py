@@ -13,8 +13,8 @@ from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Array, Labels, Pixels
-from cil.runtime.images import resize_labels
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.manifest import Manifest, Settings
+from cil.runtime.vision.images import resize_labels
 
 AXES_A_CLASS, SMALL_MODEL = 4, 20  # few classes need few axes, which holds 20 of them under 100 KiB
 _CPU = torch.device("cpu")

@@ -11,7 +11,7 @@ from torch import Tensor
 from cil.export.upsampling import SIDE
 from cil.learner.mixture.boxes import cell_boxes
 from cil.learner.mixture.views import View
-from cil.runtime.images import resize_labels
+from cil.runtime.vision.images import resize_labels
 
 CAPACITY = 100_000
 POINTS = 4  # a cell's label is the shares of POINTS × POINTS mask pixels in it

@@ -8,8 +8,8 @@ from cil.learner.frames import Frame, Mark, frames_dataset
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.views import pictures_of
 from cil.runtime.arrays import Pixels
-from cil.runtime.images import resize_image
-from cil.runtime.manifest import Settings, Task
+from cil.runtime.model.manifest import Settings, Task
+from cil.runtime.vision.images import resize_image
 
 
 def prepare(backbone: Backbone, settings: Settings, image: Pixels | None, seed: int, progress: Progress) -> None:

@@ -11,7 +11,7 @@ from cil.export.vit import PATCH, patch_grid
 from cil.learner.dataset import Dataset
 from cil.learner.method import Request
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 
 MAX_PATCHES = 5500  # attention's memory grows with the square of this
 MAX_TILE_PATCHES = 1600  # a larger tile than 640×480 is scaled down, unless --size says otherwise

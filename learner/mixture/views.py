@@ -8,10 +8,10 @@ import numpy as np
 from cil.learner.dataset import IGNORE, RULED_OUT, Mask, Sample
 from cil.learner.method import Step
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.images import resize_image, resize_labels
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 from cil.runtime.prefetch import prefetch
-from cil.runtime.tiles import Span, Tile, cut_into_tiles
+from cil.runtime.vision.images import resize_image, resize_labels
+from cil.runtime.vision.tiles import Span, Tile, cut_into_tiles
 
 # No mirror images: a class may be "left arrow".
 ZOOMS = (1.0, 0.6, 1.5, 0.4, 0.8, 2.0)

@@ -11,7 +11,7 @@ from torch import Tensor
 from cil.export.vit import patched_size
 from cil.learner.dataset import Dataset
 from cil.learner.mixture.views import View
-from cil.runtime.images import resize_labels
+from cil.runtime.vision.images import resize_labels
 
 LEAST_PATCHES, PATCHES_A_CLASS, MOST_PATCHES = 28_000, 2_500, 100_000
 LEAST_VIEWS = 8

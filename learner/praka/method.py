@@ -24,8 +24,8 @@ from cil.learner.training.resnets import FIRST_STAGE
 from cil.learner.training.session import Session, open_session
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Settings
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Settings
 
 
 def configure(request: Request, data: Dataset) -> Settings:

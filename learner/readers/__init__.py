@@ -19,7 +19,7 @@ from cil.learner.readers.listing import Listing, background_entry
 from cil.learner.readers.tree import Tree
 from cil.learner.readers.unread import refuse_masks, refuse_shapes, why_no_labels
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
 from cil.runtime.wording import some
 
 Reader = Callable[[Tree], Listing | None]

@@ -14,9 +14,9 @@ from cil.learner.readers.deep_images import WantedRange, settle_range
 from cil.learner.readers.layout import Split
 from cil.learner.readers.listing import Legend, Listing
 from cil.learner.readers.scan import Scanned, load
-from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
-from cil.runtime.names import BACKGROUND, IGNORED, name_key, rejection_name
+from cil.runtime.model.names import BACKGROUND, IGNORED, name_key, rejection_name
+from cil.runtime.vision.contrast import ValueRange
 from cil.runtime.wording import some
 
 

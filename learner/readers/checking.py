@@ -10,7 +10,7 @@ from cil.learner.readers.layout import Split
 from cil.learner.readers.listing import Legend, Listing, check_class_count
 from cil.learner.readers.scan import Scanned, scan
 from cil.runtime.errors import CilError, raise_together
-from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
+from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
 from cil.runtime.wording import some
 
 

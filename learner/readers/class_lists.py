@@ -11,7 +11,7 @@ from cil.learner.readers.listing import check_class_count
 from cil.learner.readers.tables import Row, read_rows
 from cil.learner.readers.tree import File, Tree
 from cil.runtime.errors import CilError
-from cil.runtime.names import BACKGROUND, IGNORED
+from cil.runtime.model.names import BACKGROUND, IGNORED
 
 MAX_LIST_BYTES = 2**20
 Colour = tuple[int, int, int]

@@ -10,7 +10,7 @@ from cil.learner.readers.locate import Locator
 from cil.learner.readers.tables import Row, read_rows
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
-from cil.runtime.images import IMAGE_SUFFIXES
+from cil.runtime.vision.images import IMAGE_SUFFIXES
 
 _PATH_TITLES = (
     *("path", "filepath", "file path", "image path", "filename", "file name", "file"),

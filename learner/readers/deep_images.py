@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from cil.learner.readers.checking import Checked
-from cil.runtime.contrast import (
+from cil.runtime.errors import CilError
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.vision.contrast import (
     FAINT_LEVELS,
     ValueRange,
     fit_window,
@@ -13,8 +15,6 @@ from cil.runtime.contrast import (
     parse_value_range,
     show_value_range,
 )
-from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
 from cil.runtime.wording import some
 
 WantedRange = ValueRange | Literal["fit"]

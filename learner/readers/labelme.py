@@ -20,8 +20,8 @@ from cil.learner.readers.pairs import images_by_label
 from cil.learner.readers.tree import File, Tree, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image
-from cil.runtime.names import BACKGROUND, IGNORED, canonical
+from cil.runtime.model.names import BACKGROUND, IGNORED, canonical
+from cil.runtime.vision.images import open_image
 
 _WITHOUT_AREA = frozenset({"point", "points", "line", "linestrip"})
 _POLYGONS = frozenset({"polygon", "oriented_rectangle", "rotation"})

@@ -10,8 +10,8 @@ import numpy as np
 from cil.learner.readers.layout import Split
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Task
-from cil.runtime.names import BACKGROUND, MAX_VALUE
+from cil.runtime.model.manifest import Task
+from cil.runtime.model.names import BACKGROUND, MAX_VALUE
 from cil.runtime.wording import some
 
 MAX_CLASSES = MAX_VALUE - 1

@@ -13,10 +13,10 @@ from cil.learner.readers.layout import words
 from cil.learner.readers.listing import Drawing, DrawnObject, SizeWH, size_mismatch
 from cil.learner.readers.tree import File
 from cil.runtime.arrays import Array
-from cil.runtime.contrast import to_eight_bits
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image, upright_values
-from cil.runtime.names import BACKGROUND, IGNORED
+from cil.runtime.model.names import BACKGROUND, IGNORED
+from cil.runtime.vision.contrast import to_eight_bits
+from cil.runtime.vision.images import open_image, upright_values
 from cil.runtime.wording import some
 
 # A code below 2**16 is a grey value. Otherwise its low three bytes are red, green and blue, and one of these is set.

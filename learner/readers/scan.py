@@ -14,12 +14,12 @@ from rich.progress import Progress
 from cil.learner.dataset import Mask
 from cil.learner.readers.listing import Drawing, DrawnObject, Entry, SizeWH, size_mismatch
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.contrast import ValueRange, Window, extent, to_eight_bits
 from cil.runtime.errors import CilError
-from cil.runtime.exif import FLIPPED_AXES, turn_upright
-from cil.runtime.images import open_image, read_values, upright_values
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
 from cil.runtime.prefetch import prefetch
+from cil.runtime.vision.contrast import ValueRange, Window, extent, to_eight_bits
+from cil.runtime.vision.exif import FLIPPED_AXES, turn_upright
+from cil.runtime.vision.images import open_image, read_values, upright_values
 
 _CHUNK = 8  # images for each hand-over between threads
 _DRAFT_SIDE = 512  # a JPEG with sides of twice this or more is checked at a half to an eighth of its size

@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 from cil.learner.readers.listing import BOX, BoxXYXY, Drawing, DrawnObject, NameList, SizeWH, size_mismatch
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
-from cil.runtime.names import BACKGROUND, IGNORED
+from cil.runtime.model.names import BACKGROUND, IGNORED
 
 MAX_POLYGON_POINTS = 100_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes 80 bytes for each

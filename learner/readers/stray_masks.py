@@ -13,7 +13,7 @@ import numpy as np
 from cil.learner.readers.tree import File, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image, upright_values
+from cil.runtime.vision.images import open_image, upright_values
 
 _IMAGES_EXAMINED = 32
 _LEAST_SHARE = 1 / 8  # of those must be masks; fewer pair up by chance

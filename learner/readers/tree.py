@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 from cil.runtime.errors import CilError
-from cil.runtime.images import IMAGE_SUFFIXES
 from cil.runtime.inputs import is_clutter
+from cil.runtime.vision.images import IMAGE_SUFFIXES
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_TEXT_BYTES = 64 * 2**20

@@ -26,9 +26,9 @@ from cil.learner.training.process_group import ProcessGroup
 from cil.learner.training.resnets import NARROW
 from cil.learner.training.session import Session, open_session
 from cil.runtime.arrays import Array
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Settings
-from cil.runtime.schema import SCHEMAS
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Settings
+from cil.runtime.model.schema import SCHEMAS
 
 LATER_RATE = 0.1  # of all but the new heads, after the first step
 

@@ -3,7 +3,7 @@
 from cil.learner.dataset import Dataset
 from cil.learner.method import Step
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
 
 
 def require_task(data: Dataset, task: Task, method: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.images import resize_image, resize_labels
+from cil.runtime.vision.images import resize_image, resize_labels
 
 Size = tuple[int, int]  # width, height
 ATTEMPTS = 10

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from cil.learner.training.session import Session
 from cil.runtime.errors import CilError, remedy_for
 from cil.runtime.files import write_atomically
-from cil.runtime.manifest import canonical_json
-from cil.runtime.store import METADATA_KEY
+from cil.runtime.model.manifest import canonical_json
+from cil.runtime.model.store import METADATA_KEY
 
 _LOSS_SCALE = "optimiser/loss_scale"
 

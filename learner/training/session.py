@@ -13,8 +13,8 @@ from cil.learner.device import Device, is_out_of_memory
 from cil.learner.method import Step
 from cil.learner.training.process_group import ProcessGroup, join_group
 from cil.runtime.errors import CilError
-from cil.runtime.folder import sha256
-from cil.runtime.manifest import canonical_json
+from cil.runtime.model.folder import sha256
+from cil.runtime.model.manifest import canonical_json
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 

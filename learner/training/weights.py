@@ -14,7 +14,7 @@ from cil.learner.pretrained import SOURCES, load_pretrained
 from cil.learner.training.session import Session
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 
 def load_imagenet(resnet: nn.Module, backbone: str, session: Session) -> None:

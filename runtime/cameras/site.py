@@ -6,8 +6,8 @@ from cil.runtime.cameras.config import CameraConfig, Site, View, read_camera_vie
 from cil.runtime.cameras.yaml_entries import parse, read_text
 from cil.runtime.errors import CilError
 from cil.runtime.objects.layout import Layout
-from cil.runtime.region import Region
 from cil.runtime.server.sources import parse_source
+from cil.runtime.vision.region import Region
 
 DEFAULT_NAME = "camera"
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cil.runtime.files import cache_folder, write_atomically
-from cil.runtime.folder import sha256
-from cil.runtime.manifest import canonical_json
+from cil.runtime.model.folder import sha256
+from cil.runtime.model.manifest import canonical_json
 
 MAX_CACHE_BYTES = 2 * 2**30
 SEAL_BYTES = 32

@@ -10,7 +10,7 @@ import numpy as np
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.engines.backend import Backend, EngineRefused, Stage
 from cil.runtime.engines.cpu import CpuBackend
-from cil.runtime.images import resize_image
+from cil.runtime.vision.images import resize_image
 
 MAX_PIXEL_ERROR = 2  # grey levels
 MAX_FEATURE_ERROR = 0.05  # relative, in the Euclidean norm

@@ -11,8 +11,8 @@ from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu, require_gpu
 from cil.runtime.engines.processor import has_bf16
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
-from cil.runtime.manifest import Manifest
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.model.manifest import Manifest
 
 log = logging.getLogger(__name__)
 

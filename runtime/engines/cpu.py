@@ -17,7 +17,7 @@ from cil.runtime.engines.packages import installed_versions, major_minor
 from cil.runtime.engines.processor import cores_switched_off
 from cil.runtime.engines.processor import cpu_threads as cpu_threads
 from cil.runtime.errors import needs_extra
-from cil.runtime.folder import sha256
+from cil.runtime.model.folder import sha256
 
 PACKAGES = ("onnxruntime", "onnxruntime-gpu")
 REINSTALL = "Run `pip uninstall onnxruntime onnxruntime-gpu`, then install exactly one of them."
@@ -109,7 +109,7 @@ def _for_the_cpu(graph: bytes, *, int8: bool) -> bytes:
 
 def _rewrite(graph: bytes, *, int8: bool) -> bytes:
     # Imported here, so that a start with the graph in the cache need not wait for onnx.
-    from cil.runtime.attention import fuse_attention
-    from cil.runtime.int8 import quantise
+    from cil.runtime.engines.attention import fuse_attention
+    from cil.runtime.engines.int8 import quantise
 
     return fuse_attention(quantise(graph) if int8 else graph)

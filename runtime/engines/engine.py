@@ -12,8 +12,8 @@ from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.engines.backend import Backend, first_line
 from cil.runtime.engines.check import check_backbone, check_head, check_resize, probe_image
 from cil.runtime.errors import DamagedModel
-from cil.runtime.folder import ModelFolder, Snapshot
-from cil.runtime.images import is_thumbnail, resize_image
+from cil.runtime.model.folder import ModelFolder, Snapshot
+from cil.runtime.vision.images import is_thumbnail, resize_image
 
 MAX_GPU_FRAME_HW = (2160, 3840)  # larger frames are resized on the CPU, which bounds the GPU's memory
 Result = TypeVar("Result")

@@ -19,7 +19,7 @@ from cil.runtime.engines.engine import MAX_GPU_FRAME_HW
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.half import half_precision
 from cil.runtime.engines.packages import major_minor
-from cil.runtime.folder import sha256
+from cil.runtime.model.folder import sha256
 
 OLDEST_VERSION = (10, 3)
 FRAME_SHAPES = {"min": (1, 1, 3), "opt": (720, 1280, 3), "max": (*MAX_GPU_FRAME_HW, 3)}

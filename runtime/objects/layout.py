@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from cil.runtime.names import name_key
+from cil.runtime.model.names import name_key
 from cil.runtime.objects.found import FoundObject
 
 MAX_SHAPES = 64  # zones, and as many lines

@@ -10,12 +10,12 @@ from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cil.runtime.errors import CilError
-from cil.runtime.images import ImageTooLarge
 from cil.runtime.server.access import check_access
 from cil.runtime.server.limits import Refusal
 from cil.runtime.server.page import sign_in_page
 from cil.runtime.server.replies import HASH_HEADER, NO_MODEL, error_reply
 from cil.runtime.server.service import Service
+from cil.runtime.vision.images import ImageTooLarge
 
 OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")  # a supervisor's probes carry no token
 LINGER_SECONDS = 2.0

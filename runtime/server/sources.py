@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cil.runtime.arrays import Pixels
-from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
-from cil.runtime.images import IMAGE_SUFFIXES, read_image
 from cil.runtime.inputs import IMAGES_A_SECOND, find_images
 from cil.runtime.video import VideoFile, VideoFrame, captured_frames, import_opencv
+from cil.runtime.vision.contrast import ValueRange
+from cil.runtime.vision.images import IMAGE_SUFFIXES, read_image
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 STREAM_TIMEOUT_MS = 5000

@@ -12,12 +12,12 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from cil.runtime.arrays import Pixels
-from cil.runtime.contrast import ValueRange, to_pixels
 from cil.runtime.errors import CilError
-from cil.runtime.images import MAX_PIXELS
 from cil.runtime.video.decoding import Decoding
 from cil.runtime.video.look import Look, Orientation
 from cil.runtime.video.losses import Losses
+from cil.runtime.vision.contrast import ValueRange, to_pixels
+from cil.runtime.vision.images import MAX_PIXELS
 
 DEFAULT_RATE = 25.0
 MAX_RATE = 1000.0

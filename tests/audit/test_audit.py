@@ -10,9 +10,9 @@ from PIL import Image
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 
 from cil.runtime.engines.cache import cached
-from cil.runtime.history import rename
-from cil.runtime.pack import write_pack
-from cil.runtime.store import Store, encode_store
+from cil.runtime.model.history import rename
+from cil.runtime.model.pack import write_pack
+from cil.runtime.model.store import Store, encode_store
 from cil.tools.audit.page import render_page
 from cil.tools.audit.run import audit_path, remove_leftovers
 

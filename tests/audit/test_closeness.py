@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from cil.runtime.manifest import Manifest, Settings
-from cil.runtime.store import Store
+from cil.runtime.model.manifest import Manifest, Settings
+from cil.runtime.model.store import Store
 from cil.tools.audit.closeness import closest_pairs
 
 MANY = 1e12  # features, so that chance plays no part

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from support import cil_command, folder_bytes
 
-from cil.runtime.folder import CHECKPOINT_NAME
+from cil.runtime.model.folder import CHECKPOINT_NAME
 from cil.tools.audit.run import audit_path, remove_leftovers
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

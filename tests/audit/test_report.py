@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from video.clips import counting
 
 from cil import __version__
-from cil.runtime.pack import write_pack
+from cil.runtime.model.pack import write_pack
 from cil.tools.audit.page import render_page
 from cil.tools.audit.run import audit_path
 from cil.tools.audit.wording import size

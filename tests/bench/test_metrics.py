@@ -10,7 +10,7 @@ from pytest import approx
 
 from cil.learner.dataset import IGNORE
 from cil.learner.method import Request, load_method
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
 from cil.tools.bench.contenders import StepFlags, line_up
 from cil.tools.bench.metrics import Stage, confusion_of, forgetting, stage_of

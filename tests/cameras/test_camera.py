@@ -15,13 +15,13 @@ from cil.runtime.cameras.camera import Camera
 from cil.runtime.cameras.config import CameraConfig, View
 from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.objects.layout import Layout, Zone
 from cil.runtime.predictor import LoadedStep
-from cil.runtime.region import Region
 from cil.runtime.server.feed import Feed
 from cil.runtime.server.sources import Source, parse_source
 from cil.runtime.video import VideoFrame
+from cil.runtime.vision.region import Region
 
 ALL = Layout(zones=(Zone(name="all", points=((0, 0), (64, 0), (64, 48), (0, 48))),))
 RNG = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from cil.runtime.cameras.saving import save_layout
 from cil.runtime.cameras.site import plan_site
 from cil.runtime.errors import CilError
 from cil.runtime.objects.layout import Layout, Line, Zone
-from cil.runtime.region import Region
+from cil.runtime.vision.region import Region
 
 SITE = """\
 # The yard

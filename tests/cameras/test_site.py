@@ -13,8 +13,8 @@ from server.harness import png, serving, until
 from support import GREEN, RED, toy_step
 
 from cil.runtime.cameras.config import read_camera_view
-from cil.runtime.folder import ModelFolder
-from cil.runtime.history import rename
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.history import rename
 
 HOSTILE = 'a/+#%"b'
 SITE = """\

@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 from cil import Learner, Predictor
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 
 FORMAT2 = Path(__file__).with_name("format2")

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from cil import Learner, Predictor
 from cil.learner.mixture import head, segmentation, trainer
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_classification, write_segmentation
 

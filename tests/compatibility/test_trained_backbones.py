@@ -15,7 +15,7 @@ import safetensors.numpy
 from training.tiny import learn, step_folder, tensors
 
 from cil import Predictor
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 
 FORMAT1 = Path(__file__).with_name("format1")

@@ -15,8 +15,8 @@ import pytest
 from forked import KILLED, at_change, die, run_forked
 from support import BLUE, GREEN, RED, cil_command, folder_bytes, toy_step
 
-from cil.runtime.folder import ModelFolder
-from cil.runtime.pack import install, write_pack
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.pack import install, write_pack
 from cil.tools.audit.run import audit_path
 
 COMMANDS = ["undo", "rename", "install", "first install"]
@@ -109,7 +109,7 @@ def test_a_read_only_folder_is_refused_and_still_audits(tmp_path):
     tmp_path.chmod(0o755)
     for path in (case.model, *case.model.rglob("*")):
         path.chmod(0o555 if path.is_dir() else 0o444)
-    import_module("cil.runtime.history")  # the checkout may be closed to that user
+    import_module("cil.runtime.model.history")  # the checkout may be closed to that user
     for words in (["undo"], ["rename", "red", "rose"], ["install", "step.cilpack"]):
         result = run_forked(*words, "--model", "model", prepare=as_an_ordinary_user)
         assert result.status == 2 and "Cannot write to model: Permission denied" in result.output

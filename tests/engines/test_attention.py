@@ -8,11 +8,11 @@ import pytest
 
 from cil.export.sample import random_weights
 from cil.export.vit import vit_graph
-from cil.runtime.attention import fuse_attention
+from cil.runtime.engines.attention import fuse_attention
 from cil.runtime.engines.backend import EngineRefused
 from cil.runtime.engines.cpu import CpuBackend
+from cil.runtime.engines.int8 import quantise
 from cil.runtime.engines.resize import resize_graph
-from cil.runtime.int8 import quantise
 
 SIZE, WIDTH, DEPTH = (70, 42), 128, 3
 
@@ -47,5 +47,5 @@ def test_the_fused_graph_is_kept_for_the_next_start(tmp_path, monkeypatch):
     graph = vit_graph(random_weights(SIZE, 64, 1), SIZE, {1: 64}, dense=True)
     image = {"image": np.full((1, *SIZE[::-1], 3), 200, np.uint8)}
     first = CpuBackend().load(graph, "backbone")(image)["features"]
-    monkeypatch.setattr("cil.runtime.attention.fuse_attention", None)
+    monkeypatch.setattr("cil.runtime.engines.attention.fuse_attention", None)
     assert np.array_equal(CpuBackend().load(graph, "backbone")(image)["features"], first)

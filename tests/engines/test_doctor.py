@@ -18,7 +18,7 @@ from cil.export.sample import sample_step
 from cil.runtime.engines import gpu as driver
 from cil.runtime.engines import trt
 from cil.runtime.engines.gpu import Gpu
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools import doctor, doctor_engines
 from cil.tools.doctor import acceptance, peaks
 

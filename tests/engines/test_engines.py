@@ -17,8 +17,8 @@ from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.engines.cuda import CudaBackend
 from cil.runtime.engines.engine import Engine, with_newest_step
 from cil.runtime.engines.resize import resize_graph
-from cil.runtime.history import undo
-from cil.runtime.images import resize_image
+from cil.runtime.model.history import undo
+from cil.runtime.vision.images import resize_image
 
 RESIZE = CpuBackend().load(resize_graph((28, 20)), "resize")
 

@@ -13,8 +13,8 @@ from support import GREEN, RED, folder_bytes, toy_step
 from typer.testing import CliRunner
 
 from cil import Predictor
-from cil.runtime import history
 from cil.runtime.errors import CilError
+from cil.runtime.model import history
 from cil.tools.commands.evaluate import app
 from cil.tools.evaluate import evaluate_model
 from cil.tools.evaluate.calibration import calibration_of

@@ -19,7 +19,7 @@ from cil.export.whole import whole_graph
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.trt import TrtBackend
 from cil.runtime.errors import CilError
-from cil.runtime.folder import sha256
+from cil.runtime.model.folder import sha256
 
 NAMES = ["background", "red", 'gr"ün\\ 🌱', "blue"]
 needs_builder = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")

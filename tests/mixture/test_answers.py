@@ -9,10 +9,10 @@ from PIL import Image
 from support import folder_bytes, run_cil, scores
 
 from cil import CilError, Frame, Learner, Mark, Predictor
-from cil.learner import vit
+from cil.learner.mixture import vit
 from cil.learner.outlines.windows import bounding_box
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.images import read_image
 from cil.tools.scenes import draw_scene
 
 SIZE = (112, 84)

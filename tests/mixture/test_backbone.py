@@ -10,9 +10,9 @@ from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
 from cil.export.sample import random_weights
 from cil.export.vit import vit_graph
 from cil.learner.device import Device
-from cil.learner.dinov2 import fit_dinov2
+from cil.learner.mixture.dinov2 import fit_dinov2
+from cil.learner.mixture.vit import Vit
 from cil.learner.pretrained import FILE_NAME, SOURCES, load_pretrained
-from cil.learner.vit import Vit
 from cil.runtime.engines.check import probe_image
 
 SOURCE = SOURCES["dinov2-small"]

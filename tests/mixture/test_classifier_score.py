@@ -15,7 +15,7 @@ from cil.learner.mixture.classification import class_statistics
 from cil.learner.mixture.cross_validation import MOST_IMAGES, CrossValidation, without
 from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.manifest import Manifest, Settings
 from cil.tools.scenes import write_classification
 
 WIDTH = PLAIN_DIMENSIONS

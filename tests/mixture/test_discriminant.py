@@ -7,7 +7,7 @@ from cil import CilError
 from cil.learner.mixture.discriminant import Discriminant
 from cil.learner.mixture.memory import Memory, Prototypes
 from cil.learner.mixture.recipe import Recipe
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 
 RECIPE = {"layers": [1], "channels": [1], "centres": 1, "rank": 2, "shrinkage": 0.5}
 

@@ -7,7 +7,7 @@ from support import folder_bytes, run_cil, scores
 
 from cil import CilError, Learner, Predictor
 from cil.learner.mixture import method
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 
 

@@ -5,7 +5,7 @@ from cil import Learner
 from cil.learner import step
 from cil.learner.guard import judge
 from cil.runtime.errors import CheckFailed
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.manifest import Manifest, Settings
 
 SETTINGS = Settings(task="segmentation", method="mixture", backbone="toy", size=(16, 16), recipe={})
 MODEL = Manifest.empty(SETTINGS).with_classes([("pit", "0" * 16), ("crack", "1" * 16)])

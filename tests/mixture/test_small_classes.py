@@ -11,7 +11,7 @@ from support import run_cil, scores
 
 from cil import CilError, Learner, Predictor
 from cil.learner.mixture.head import Head
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.scenes import draw_scene
 
 SIZE = (140, 112)

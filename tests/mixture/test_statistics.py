@@ -8,7 +8,7 @@ from cil.learner.mixture.clustering import merge_prototypes, summarise
 from cil.learner.mixture.head import ClassWeights, Head
 from cil.learner.mixture.memory import Memory, tensor_bytes
 from cil.learner.mixture.views import Axis, Cut, View
-from cil.runtime.tiles import Span
+from cil.runtime.vision.tiles import Span
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from support import folder_bytes, scores
 from cil import CilError, Learner, Predictor
 from cil.learner import verify
 from cil.runtime.errors import CheckFailed
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, resize_image
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.images import read_image, resize_image
 from cil.tools.audit.run import audit_path
 
 

@@ -10,7 +10,7 @@ from support import scores
 
 from cil import Learner, Predictor
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 
 SIZE = (112, 84)
 

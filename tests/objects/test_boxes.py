@@ -12,9 +12,9 @@ from server.harness import flag
 from support import RED, toy_step
 
 from cil.runtime.engines.engine import Answer
-from cil.runtime.manifest import ClassRecord
+from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.predictor import Prediction
-from cil.runtime.region import Region
+from cil.runtime.vision.region import Region
 
 CELL = ClassRecord(id="a" * 16, name="cell", value=1, step=1, images=1, boxed=True)
 SMEAR = ClassRecord(id="b" * 16, name="smear", value=2, step=1, images=1)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cil.runtime.manifest import ClassRecord
+from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.objects.layout import Layout, Line, Zone
 from cil.runtime.objects.scene import Scene
 from cil.runtime.predictor import Prediction

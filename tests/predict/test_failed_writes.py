@@ -18,7 +18,7 @@ from video.clips import encode
 
 from cil import Learner
 from cil.runtime.files import write_together
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.scenes import write_classification, write_segmentation
 
 BEFORE_THE_WRITE = ("Checking", "Scoring", "note: The folder has no labels")

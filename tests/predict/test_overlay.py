@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 from video.clips import encode
 
-from cil.runtime import lettering
-from cil.runtime.lettering import legible, lettered
 from cil.runtime.objects.found import FoundObject
-from cil.runtime.overlay import draw_overlay, palette
 from cil.runtime.predictor import Prediction
+from cil.runtime.vision import lettering
+from cil.runtime.vision.lettering import legible, lettered
+from cil.runtime.vision.overlay import draw_overlay, palette
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 DEJAVU = next(Path("/usr/share/fonts").rglob("DejaVuSans.ttf"), None)

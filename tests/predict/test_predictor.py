@@ -8,8 +8,8 @@ from support import RED, toy_step
 
 from cil import CilError, Predictor
 from cil.runtime.engines.engine import Answer
-from cil.runtime.folder import ModelFolder
-from cil.runtime.region import Region
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.region import Region
 
 
 def test_a_file_an_image_and_an_array_give_one_answer(model, tmp_path):

@@ -19,11 +19,11 @@ from cil import Predictor
 from cil.export.formats.whole import describe
 from cil.learner.readers import read_dataset
 from cil.learner.readers.deep_images import wanted_range
-from cil.runtime import contrast
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
-from cil.runtime.images import read_image, read_values
-from cil.runtime.store import Store
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.store import Store
+from cil.runtime.vision import contrast
+from cil.runtime.vision.images import read_image, read_values
 
 INSIDE = SCENE[0].mask > 0
 DEFLATE = 8

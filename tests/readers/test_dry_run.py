@@ -8,7 +8,7 @@ from PIL import Image
 from readers_support import COLOURS, HELD_OUT, SCENE, noise, put, write_coco, write_plain, write_roboflow, zipped
 from support import folder_bytes, run_cil, toy_step
 
-from cil.runtime.overlay import palette
+from cil.runtime.vision.overlay import palette
 
 
 def dry_run(folder, model, *flags):

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image, ImageOps
 from readers_support import SCENE, WRITERS, assert_scene, noise, notes, put, write_plain
 
 from cil.learner.readers import read_dataset
-from cil.runtime import images
+from cil.runtime.vision import images
 
 # What a camera stores for each orientation, given the upright picture.
 STORED = {

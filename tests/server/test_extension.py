@@ -10,8 +10,8 @@ _TOOL = """
 import sys
 from contextlib import contextmanager
 from starlette.routing import Route
-from cil.runtime.folder import ModelFolder
-from cil.runtime.region import Region
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.vision.region import Region
 from cil.runtime.server.replies import json_reply
 from cil.runtime.server.run import serve
 

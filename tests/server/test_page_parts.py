@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from server.harness import flag, png, serving, until
 from support import BLUE, GREEN, RED, toy_step
 
-from cil.runtime import history
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model import history
+from cil.runtime.model.folder import ModelFolder
 
 SIZE = (64, 48)
 

@@ -9,9 +9,9 @@ from server.harness import flag, png, serving, until, write_clip
 from support import BLUE, GREEN, folder_bytes, toy_step
 
 from cil.export.graph import Graph
-from cil.runtime.folder import ModelFolder
-from cil.runtime.history import rename, undo
-from cil.runtime.store import Store
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.history import rename, undo
+from cil.runtime.model.store import Store
 
 IMAGE = png(flag())
 

@@ -6,10 +6,10 @@ from support import BLUE, GREEN, RED, folder_bytes, toy_step
 from typer.testing import CliRunner
 
 from cil.runtime.errors import CilError
-from cil.runtime.folder import UNDO_STEPS, ModelFolder, Snapshot
-from cil.runtime.history import rename, undo
-from cil.runtime.pack import install, write_pack
-from cil.runtime.store import Store
+from cil.runtime.model.folder import UNDO_STEPS, ModelFolder, Snapshot
+from cil.runtime.model.history import rename, undo
+from cil.runtime.model.pack import install, write_pack
+from cil.runtime.model.store import Store
 from cil.tools.audit.run import audit_path
 from cil.tools.cli import app
 

@@ -11,9 +11,9 @@ import onnxruntime
 import pytest
 from support import BLUE, GREEN, RED, toy_step
 
-from cil.runtime import history, manifest
-from cil.runtime.pack import write_pack
-from cil.runtime.schema import SCHEMAS
+from cil.runtime.model import history, manifest
+from cil.runtime.model.pack import write_pack
+from cil.runtime.model.schema import SCHEMAS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
 TYPES = {"U16": "<u2", "U32": "<u4", "I8": "i1", "F16": "<f2", "F32": "<f4"}

@@ -6,8 +6,8 @@ import pytest
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.folder import UNDO_STEPS, ModelFolder
-from cil.runtime.history import rename, undo
+from cil.runtime.model.folder import UNDO_STEPS, ModelFolder
+from cil.runtime.model.history import rename, undo
 from cil.runtime.predictor import Predictor
 
 

@@ -5,11 +5,11 @@ import pytest
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.folder import ModelFolder
-from cil.runtime.history import undo
-from cil.runtime.manifest import StepRecord
-from cil.runtime.pack import install, read_pack, write_pack
-from cil.runtime.store import Store
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.history import undo
+from cil.runtime.model.manifest import StepRecord
+from cil.runtime.model.pack import install, read_pack, write_pack
+from cil.runtime.model.store import Store
 
 
 @pytest.fixture

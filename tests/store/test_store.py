@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from support import GREEN, RED, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.store import Store, decode_store, encode_store, header_bytes
+from cil.runtime.model.store import Store, decode_store, encode_store, header_bytes
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ from support import cil_command, folder_bytes, run_cil
 from teach.scenes import centre, iou, scene, wait_for
 
 from cil.learner.outlines.windows import bounding_box
-from cil.runtime.folder import OBJECT_NAME, ModelFolder
+from cil.runtime.model.folder import OBJECT_NAME, ModelFolder
 from cil.tools.scenes import write_segmentation
 from cil.tools.teach.marks import RunMask, mask_runs
 

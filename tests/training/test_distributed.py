@@ -9,7 +9,7 @@ import pytest
 from training.tiny import FLAGS, learn, tensors
 
 from cil.learner.training.weights import load_committed
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")

@@ -11,8 +11,8 @@ from cil.learner.device import Device
 from cil.learner.training import loop
 from cil.learner.training.checkpoint import Checkpoint
 from cil.learner.training.session import with_precision
-from cil.runtime.folder import CHECKPOINT_NAME, STORE_NAME
-from cil.runtime.images import read_image
+from cil.runtime.model.folder import CHECKPOINT_NAME, STORE_NAME
+from cil.runtime.vision.images import read_image
 from cil.tools.audit.run import audit_path
 
 each_method = pytest.mark.parametrize("method", FLAGS)

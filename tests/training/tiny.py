@@ -3,7 +3,7 @@
 import safetensors.numpy
 
 from cil import Learner
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.scenes import write_classification, write_segmentation
 
 STAR = {"method": "star", "backbone": "resnet18-micro", "size": "64x48"}

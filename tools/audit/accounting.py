@@ -1,6 +1,6 @@
 """Where a store's bytes go: by class, by tensor and by step. It knows tensors only as `rows/` or `shared/`."""
 
-from cil.runtime.store import Store, header_bytes
+from cil.runtime.model.store import Store, header_bytes
 from cil.tools.audit.report import Audit, ClassEntry, StepEntry, TensorEntry
 
 EXEMPLARS_A_CLASS = 20

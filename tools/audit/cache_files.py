@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cil.runtime.engines.cache import SEAL_BYTES
 from cil.runtime.files import TEMPORARY_PREFIX, cache_folder
-from cil.runtime.folder import OBJECT_NAME
+from cil.runtime.model.folder import OBJECT_NAME
 from cil.tools.audit.inventory import Inventory, file_hash
 from cil.tools.audit.report import FileRole
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from cil.runtime.store import MAX_HEADER_BYTES, Fault, header_bytes, read_header
+from cil.runtime.model.store import MAX_HEADER_BYTES, Fault, header_bytes, read_header
 
 _TENSOR_NAME = re.compile(r"(weights|optimiser)/.+")
 

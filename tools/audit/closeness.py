@@ -3,7 +3,7 @@
 import numpy as np
 
 from cil.runtime.arrays import Array
-from cil.runtime.store import Store
+from cil.runtime.model.store import Store
 from cil.tools.audit.report import Pair
 
 CONFUSABLE_BELOW = 4.0  # two Gaussians this far apart are mistaken for each other once in 44 times

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from cil.runtime.folder import DRIVE_FOLDERS
+from cil.runtime.model.folder import DRIVE_FOLDERS
 from cil.tools.audit.pictures import picture_kind
 from cil.tools.audit.report import FileEntry, FileRole, Problem, ProblemKind
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cil.runtime.errors import CilError
 from cil.runtime.files import TEMPORARY_PREFIX
-from cil.runtime.folder import LOCK_NAME, OBJECT_NAME, ModelFolder, Snapshot
-from cil.runtime.store import MAX_STORE_BYTES, RESTORE, Fault
+from cil.runtime.model.folder import LOCK_NAME, OBJECT_NAME, ModelFolder, Snapshot
+from cil.runtime.model.store import MAX_STORE_BYTES, RESTORE, Fault
 from cil.tools.audit.checkpoint import check_checkpoint
 from cil.tools.audit.inventory import Inventory, file_hash
 from cil.tools.audit.report import FileRole

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image
+from cil.runtime.vision.images import open_image
 from cil.tools.audit.report import Picture
 
 _PHOTO_BRANDS = (b"avif", b"avis", b"heic", b"heix", b"mif1", b"msf1")  # of the container that MP4 uses too

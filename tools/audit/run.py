@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cil.runtime.errors import DamagedModel
-from cil.runtime.folder import STORE_NAME, ModelFolder, Snapshot, sha256
-from cil.runtime.pack import is_pack, read_pack
-from cil.runtime.store import MAX_STORE_BYTES, Store, decode_store
+from cil.runtime.model.folder import STORE_NAME, ModelFolder, Snapshot, sha256
+from cil.runtime.model.pack import is_pack, read_pack
+from cil.runtime.model.store import MAX_STORE_BYTES, Store, decode_store
 from cil.tools.audit.accounting import account
 from cil.tools.audit.cache_files import scan_cache
 from cil.tools.audit.closeness import closest_pairs

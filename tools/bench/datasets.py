@@ -20,8 +20,8 @@ from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeW
 from cil.learner.readers.tree import File, Tree
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.images import open_image, resize_image, resize_labels
-from cil.runtime.names import BACKGROUND, IGNORED
+from cil.runtime.model.names import BACKGROUND, IGNORED
+from cil.runtime.vision.images import open_image, resize_image, resize_labels
 from cil.tools.bench.splits import Splits, pixel_splits, split_dataset
 
 VOC_CLASSES = (

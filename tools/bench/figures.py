@@ -18,9 +18,9 @@ from cil.learner.praka.network import ROTATIONS, Classifier
 from cil.learner.praka.options import PRESETS
 from cil.learner.training.weights import normalise
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.folder import Snapshot
-from cil.runtime.images import resize_image, resize_labels
-from cil.runtime.overlay import palette
+from cil.runtime.model.folder import Snapshot
+from cil.runtime.vision.images import resize_image, resize_labels
+from cil.runtime.vision.overlay import palette
 from cil.tools.bench.contenders import Contender
 from cil.tools.bench.metrics import places_of
 from cil.tools.bench.model import Learned

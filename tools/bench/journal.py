@@ -11,8 +11,8 @@ import msgspec
 from cil import __version__
 from cil.learner.training.process_group import ProcessGroup
 from cil.runtime.files import write_atomically
-from cil.runtime.folder import CHECKPOINT_NAME
-from cil.runtime.manifest import canonical_json
+from cil.runtime.model.folder import CHECKPOINT_NAME
+from cil.runtime.model.manifest import canonical_json
 
 Value = TypeVar("Value")
 _SEAL_BYTES = 32

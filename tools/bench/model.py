@@ -12,9 +12,9 @@ from cil.learner.dataset import Dataset
 from cil.learner.method import Step, load_method
 from cil.learner.proposal import FolderInMemory, outcome_store, propose
 from cil.runtime.arrays import Labels, Pixels
-from cil.runtime.folder import Snapshot, sha256
-from cil.runtime.manifest import Manifest, Role, Settings
-from cil.runtime.store import encode_store
+from cil.runtime.model.folder import Snapshot, sha256
+from cil.runtime.model.manifest import Manifest, Role, Settings
+from cil.runtime.model.store import encode_store
 
 
 @dataclass(frozen=True)

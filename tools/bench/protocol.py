@@ -10,7 +10,7 @@ import numpy as np
 
 from cil.learner.dataset import Dataset, Sample
 from cil.runtime.errors import CilError
-from cil.runtime.folder import sha256
+from cil.runtime.model.folder import sha256
 from cil.runtime.prefetch import prefetch
 from cil.tools.bench.splits import Splits, relabel
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 from cil.tools.bench.contenders import Contender
 from cil.tools.bench.protocol import ClassSchedule, Protocol
 

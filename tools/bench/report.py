@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean, stdev
 
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
 from cil.tools.bench.metrics import Score
 from cil.tools.bench.published import Figures
 from cil.tools.bench.run import Run

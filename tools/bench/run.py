@@ -14,8 +14,8 @@ from cil.learner.dataset import Dataset
 from cil.learner.flags import FixedFlags
 from cil.learner.method import Step, load_method
 from cil.learner.resident import Resident
-from cil.runtime.folder import sha256
-from cil.runtime.manifest import Settings, canonical_json
+from cil.runtime.model.folder import sha256
+from cil.runtime.model.manifest import Settings, canonical_json
 from cil.tools.bench.contenders import Contender, StepFlags
 from cil.tools.bench.metrics import Score, Stage, confusion_of, forgetting, mean_of, stage_of
 from cil.tools.bench.model import Learned, Model, learn_step

@@ -9,8 +9,8 @@ import numpy as np
 from cil.learner.dataset import IGNORE, Dataset, Mask, Sample
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.folder import sha256
-from cil.runtime.names import name_key
+from cil.runtime.model.folder import sha256
+from cil.runtime.model.names import name_key
 from cil.runtime.wording import some
 
 View = Callable[[Pixels, Mask], tuple[Pixels, Mask]]

@@ -33,7 +33,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Say what this machine can run, and how to mend the rest."""
-    from cil.runtime.folder import ModelFolder
+    from cil.runtime.model.folder import ModelFolder
     from cil.tools.doctor import examine
 
     folder = ModelFolder(model)

@@ -7,7 +7,7 @@ import typer
 from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption, output, print_json
 
 if TYPE_CHECKING:
-    from cil.runtime.folder import Snapshot
+    from cil.runtime.model.folder import Snapshot
 
 app = typer.Typer()
 
@@ -15,8 +15,8 @@ app = typer.Typer()
 @app.command()
 def undo(model: ModelOption = DEFAULT_MODEL, as_json: JsonOption = False) -> None:
     """Go back one step: restore the previous store, byte for byte."""
-    from cil.runtime import history
-    from cil.runtime.folder import ModelFolder
+    from cil.runtime.model import history
+    from cil.runtime.model.folder import ModelFolder
 
     print_change(history.undo(ModelFolder(model)), "Undone.", changed=True, as_json=as_json)
 
@@ -29,8 +29,8 @@ def rename(
     as_json: JsonOption = False,
 ) -> None:
     """Change the name of a class. Its mask value stays."""
-    from cil.runtime import history
-    from cil.runtime.folder import ModelFolder
+    from cil.runtime.model import history
+    from cil.runtime.model.folder import ModelFolder
 
     folder = ModelFolder(model)
     before = folder.load().hash

@@ -57,10 +57,10 @@ def serve(
     as_json: JsonOption = False,
 ) -> None:
     """Watch cameras, count objects, answer over HTTP, and take up new classes without a restart."""
-    from cil.runtime.folder import ModelFolder
-    from cil.runtime.region import Region
+    from cil.runtime.model.folder import ModelFolder
     from cil.runtime.server import run
     from cil.runtime.server.findings import describe_step
+    from cil.runtime.vision.region import Region
     from cil.tools.teach.extension import teaching_extension
     from cil.tools.teach.messages import Setup
 

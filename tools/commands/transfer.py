@@ -30,8 +30,8 @@ def pack(
 ) -> None:
     """Write the model's current step as one file, for cil install on another device."""
     from cil.runtime.engines.engine import with_newest_step
-    from cil.runtime.folder import ModelFolder, Snapshot
-    from cil.runtime.pack import write_pack
+    from cil.runtime.model.folder import ModelFolder, Snapshot
+    from cil.runtime.model.pack import write_pack
 
     def write(step: Snapshot) -> tuple[Snapshot, Path, int]:
         path = (out or Path(f"step{len(step.manifest.steps)}.cilpack")).expanduser()
@@ -51,8 +51,8 @@ def install(
     as_json: JsonOption = False,
 ) -> None:
     """Verify a pack and commit it. A running server picks it up."""
-    from cil.runtime import pack
-    from cil.runtime.folder import ModelFolder
+    from cil.runtime.model import pack
+    from cil.runtime.model.folder import ModelFolder
 
     step, effect = pack.install_pack(file.expanduser(), ModelFolder(model), force=force)
     print_change(step, _HEADLINES[effect], changed=effect != "none", as_json=as_json, repaired=effect == "repaired")

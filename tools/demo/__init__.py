@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cil.learner.learner import Learner
 from cil.runtime.errors import CilError
-from cil.runtime.region import Region
+from cil.runtime.vision.region import Region
 from cil.tools.audit.run import audit_path
 from cil.tools.evaluate import evaluate_model
 from cil.tools.predict import predict_into

@@ -25,7 +25,7 @@ from cil.runtime.engines.processor import cores_switched_off, cpu_name, cpu_thre
 from cil.runtime.engines.trt import INSTALL, import_tensorrt, start_cuda_runtime
 from cil.runtime.errors import CilError
 from cil.runtime.files import cache_folder
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.server.sources import has_gstreamer
 from cil.runtime.video import import_opencv
 from cil.tools.doctor.peaks import proc_mib

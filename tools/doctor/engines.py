@@ -20,7 +20,7 @@ from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.openvino import OpenVinoBackend
 from cil.runtime.engines.processor import has_bf16
 from cil.runtime.errors import CilError
-from cil.runtime.folder import Snapshot
+from cil.runtime.model.folder import Snapshot
 
 FRAME_WH = (1280, 720)
 FRAMES = 4

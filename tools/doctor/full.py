@@ -7,7 +7,7 @@ from pathlib import Path
 from cil.export.sample import sample_step
 from cil.runtime.engines.engine import with_newest_step
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.tools.doctor import acceptance
 from cil.tools.doctor.acceptance import Task
 from cil.tools.doctor.engines import Trial, try_engines

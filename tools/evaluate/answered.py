@@ -8,7 +8,7 @@ from cil.learner.dataset import IGNORE, LabelledObject, Mask, Sample
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.predictor import Prediction, Predictor
-from cil.runtime.region import Region
+from cil.runtime.vision.region import Region
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 

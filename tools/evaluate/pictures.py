@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from cil.learner.dataset import IGNORE, LabelledObject
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.images import resize_image, resize_labels
-from cil.runtime.overlay import encode_jpeg, palette
+from cil.runtime.vision.images import resize_image, resize_labels
+from cil.runtime.vision.overlay import encode_jpeg, palette
 from cil.tools.evaluate.answered import AnsweredImage
 
 LONG_SIDE = 560

@@ -10,12 +10,12 @@ from cil.learner.dataset import Dataset
 from cil.learner.flags import check_task
 from cil.learner.readers import read_dataset
 from cil.learner.scoring import Scorer, Scores
-from cil.runtime.folder import ModelFolder
-from cil.runtime.manifest import Manifest
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.manifest import Manifest
 from cil.runtime.predictor import Predictor
 from cil.runtime.prefetch import prefetch
 from cil.runtime.progress import progress_bars
-from cil.runtime.region import Region, RoiLike, TileLike
+from cil.runtime.vision.region import Region, RoiLike, TileLike
 from cil.runtime.wording import some
 from cil.tools.evaluate.answered import AnsweredImage, answer_image
 from cil.tools.evaluate.calibration import Calibration, calibration_of

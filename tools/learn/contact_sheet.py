@@ -12,10 +12,10 @@ from cil.learner.dataset import IGNORE, Dataset, Sample
 from cil.learner.outlines.boxes import SamLoader, with_masks_for_boxes
 from cil.runtime.errors import CilError
 from cil.runtime.files import write_atomically
-from cil.runtime.images import resize_image, resize_labels
-from cil.runtime.overlay import draw_overlay
 from cil.runtime.predictor import Prediction
 from cil.runtime.progress import progress_bars
+from cil.runtime.vision.images import resize_image, resize_labels
+from cil.runtime.vision.overlay import draw_overlay
 
 MAX_TILES = 24
 _TILE_SIDE = 400

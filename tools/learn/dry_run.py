@@ -13,8 +13,8 @@ from cil.learner.mixture import recipe
 from cil.learner.outlines.boxes import SamLoader, plan_for_boxes
 from cil.learner.reading import Reading
 from cil.learner.records import is_learned
-from cil.runtime.folder import ModelFolder, Snapshot
-from cil.runtime.manifest import Manifest, Settings
+from cil.runtime.model.folder import ModelFolder, Snapshot
+from cil.runtime.model.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars
 from cil.runtime.wording import count
 from cil.tools.console import messages, output, print_json, print_table

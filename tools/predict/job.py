@@ -13,12 +13,12 @@ from PIL import Image
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.images import read_image
 from cil.runtime.inputs import IMAGES_A_SECOND
 from cil.runtime.objects.tally import Tally
-from cil.runtime.overlay import draw_overlay
 from cil.runtime.predictor import LoadedStep, Prediction
 from cil.runtime.prefetch import prefetch
+from cil.runtime.vision.images import read_image
+from cil.runtime.vision.overlay import draw_overlay
 from cil.tools.predict.outputs import Pictures, Tables, Wanted
 from cil.tools.predict.plan import Input
 from cil.tools.predict.shapes import draw_shapes

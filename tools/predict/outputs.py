@@ -15,8 +15,8 @@ from cil.runtime.errors import CilError
 from cil.runtime.files import WholeFiles, write_together
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.objects.layout import Layout
-from cil.runtime.overlay import encode_confidence, encode_jpeg, encode_mask
 from cil.runtime.predictor import Prediction
+from cil.runtime.vision.overlay import encode_confidence, encode_jpeg, encode_mask
 from cil.tools.predict.plan import Plan
 
 OBJECT_COLUMNS = ("path", "frame", "id", "class", "score", "x", "y", "width", "height", "area")

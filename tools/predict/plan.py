@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cil.runtime.errors import CilError, raise_together
-from cil.runtime.images import IMAGE_SUFFIXES
 from cil.runtime.inputs import VIDEO_SUFFIXES, find_files
-from cil.runtime.names import name_key
+from cil.runtime.model.names import name_key
+from cil.runtime.vision.images import IMAGE_SUFFIXES
 from cil.runtime.wording import some
 
 _FRAME_NUMBER = re.compile(r"-[0-9]{6,}$")

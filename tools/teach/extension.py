@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from starlette.routing import Route
 
 from cil.runtime.errors import CilError
-from cil.runtime.folder import ModelFolder
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.server.run import Extension
 from cil.runtime.server.service import Service
 from cil.tools.teach.messages import Setup

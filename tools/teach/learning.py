@@ -9,8 +9,8 @@ from typing import Any
 from cil.learner.frames import Frame
 from cil.learner.learner import Learner
 from cil.runtime.arrays import Pixels
-from cil.runtime.folder import ModelFolder
-from cil.runtime.manifest import Task
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.manifest import Task
 from cil.runtime.progress import Listener
 from cil.tools.teach.limits import FRAMES_PREPARED
 from cil.tools.teach.messages import Cancelled, Setup

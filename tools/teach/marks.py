@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from cil.learner.frames import Frame, Mark
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.names import clean_name
+from cil.runtime.model.names import clean_name
 from cil.tools.teach import limits
 
 Document = TypeVar("Document")

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cil.runtime.manifest import Settings
+from cil.runtime.model.manifest import Settings
 from cil.runtime.server.limits import Refusal
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from cil.learner.frames import Frame
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Task
+from cil.runtime.model.manifest import Task
 from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
 from cil.tools.teach import limits

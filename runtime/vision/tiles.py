@@ -10,7 +10,7 @@ import numpy as np
 from cil.runtime.arrays import Array
 from cil.runtime.engines.engine import Answer
 from cil.runtime.errors import CilError
-from cil.runtime.images import resize_labels
+from cil.runtime.vision.images import resize_labels
 
 MAX_TILES = 1024
 OVERLAP = 0.25  # the least share of a tile that its neighbour sees too

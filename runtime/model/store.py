@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.manifest import FORMAT, Manifest, canonical_json, step_link
-from cil.runtime.names import UNUSED_VALUE, name_key
-from cil.runtime.schema import SCHEMAS, schema_problems
+from cil.runtime.model.manifest import FORMAT, Manifest, canonical_json, step_link
+from cil.runtime.model.names import UNUSED_VALUE, name_key
+from cil.runtime.model.schema import SCHEMAS, schema_problems
 
 METADATA_KEY = "cil"
 MAX_STORE_BYTES = 64 * 2**20

@@ -6,10 +6,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from cil.runtime.errors import CilError
-from cil.runtime.folder import UNDO_STEPS, UNDO_STEPS_WITH_OWN_BACKBONE, ModelFolder, Snapshot
-from cil.runtime.manifest import ClassRecord, Manifest, StepRecord
-from cil.runtime.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
-from cil.runtime.store import Store, encode_store
+from cil.runtime.model.folder import UNDO_STEPS, UNDO_STEPS_WITH_OWN_BACKBONE, ModelFolder, Snapshot
+from cil.runtime.model.manifest import ClassRecord, Manifest, StepRecord
+from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
+from cil.runtime.model.store import Store, encode_store
 
 
 def undo(folder: ModelFolder) -> Snapshot:

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 from PIL.TiffImagePlugin import TiffImageFile
 
 from cil.runtime.arrays import Array
-from cil.runtime.exif import FLIPPED_AXES, turn_upright
+from cil.runtime.vision.exif import FLIPPED_AXES, turn_upright
 
 _NATIVE_ORDER = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF", "F;64BF": "F;64NF"}
 

@@ -3,7 +3,7 @@
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from cil.runtime.int8 import RUNTIME_DOMAIN
+from cil.runtime.engines.int8 import RUNTIME_DOMAIN
 
 _QUERY = ("Transpose", "Reshape", "Mul")  # from the product of queries and keys, backwards
 _KEY = _VALUE = ("Transpose", "Reshape")

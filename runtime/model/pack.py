@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.files import write_atomically
-from cil.runtime.folder import ModelFolder, Snapshot, sha256
-from cil.runtime.manifest import Manifest, Role
-from cil.runtime.store import MAX_STORE_BYTES, Fault, Store, decode_store
+from cil.runtime.model.folder import ModelFolder, Snapshot, sha256
+from cil.runtime.model.manifest import Manifest, Role
+from cil.runtime.model.store import MAX_STORE_BYTES, Fault, Store, decode_store
 
 MAGIC = b"CILPACK1"
 ROLES: tuple[Role, ...] = ("backbone", "head", "weights")

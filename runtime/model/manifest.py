@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from cil.runtime.contrast import ValueRange
 from cil.runtime.errors import CilError
-from cil.runtime.names import MAX_VALUE, UNUSED_VALUE, name_key, rejection_name
+from cil.runtime.model.names import MAX_VALUE, UNUSED_VALUE, name_key, rejection_name
+from cil.runtime.vision.contrast import ValueRange
 
 FORMAT = 2
 MAX_SIDE = 2048

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.contrast import ValueRange, to_eight_bits, to_pixels
-from cil.runtime.deep_pixels import deep_colour, has_deep_colour, mend_byte_order
 from cil.runtime.errors import CilError
+from cil.runtime.vision.contrast import ValueRange, to_eight_bits, to_pixels
+from cil.runtime.vision.deep_pixels import deep_colour, has_deep_colour, mend_byte_order
 
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})

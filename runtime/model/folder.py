@@ -22,8 +22,8 @@ from cil.runtime.files import (
     write_through,
 )
 from cil.runtime.inputs import is_clutter
-from cil.runtime.manifest import Manifest, Role
-from cil.runtime.store import MAX_STORE_BYTES, RESTORE, Store, decode_store, encode_store
+from cil.runtime.model.manifest import Manifest, Role
+from cil.runtime.model.store import MAX_STORE_BYTES, RESTORE, Store, decode_store, encode_store
 
 STORE_NAME = "prototypes.safetensors"
 OBJECTS_NAME = "objects"

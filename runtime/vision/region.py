@@ -11,8 +11,8 @@ import numpy as np
 from cil.runtime.arrays import Pixels
 from cil.runtime.engines.engine import Answer
 from cil.runtime.errors import CilError
-from cil.runtime.manifest import Settings, Task
-from cil.runtime.tiles import cut_into_tiles, stitch
+from cil.runtime.model.manifest import Settings, Task
+from cil.runtime.vision.tiles import cut_into_tiles, stitch
 
 MIN_TILE = 16
 

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cil.runtime.arrays import Array, Labels, Pixels
-from cil.runtime.lettering import legible, lettered
-from cil.runtime.names import UNUSED_VALUE
+from cil.runtime.model.names import UNUSED_VALUE
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.predictor import Prediction
+from cil.runtime.vision.lettering import legible, lettered
 
 Colour = tuple[int, ...]  # RGB
 

@@ -1,0 +1,1 @@
+"""The model folder: its store, manifest, history and packs."""

@@ -1,0 +1,1 @@
+"""Still images: reading them, choosing a region or tiles, and drawing overlays."""
