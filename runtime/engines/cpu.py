@@ -22,7 +22,7 @@ from cil.runtime.model.folder import sha256
 PACKAGES = ("onnxruntime", "onnxruntime-gpu")
 REINSTALL = "Run `pip uninstall onnxruntime onnxruntime-gpu`, then install exactly one of them."
 _ERRORS_ONLY = 3
-_REWRITERS = ("attention.py", "int8.py")
+_REWRITERS = ("engines/attention.py", "engines/int8.py")
 _LAST_TO_NEED_ALL_CORES = (1, 23)
 
 
