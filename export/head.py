@@ -46,10 +46,12 @@ def segmentation_head(
     weight, bias = (graph.slice(network.weight(name), 0, 1, network.classes) for name in ("pixel_weight", "pixel_bias"))
     evidence = graph.op("Gemm", graph.op("Reshape", terms, graph.ints(-1, TERMS)), weight, bias, transB=1)
     evidence = graph.op("Reshape", evidence, graph.ints(-1, across * down * SIDE**2, CELL**2, network.classes - 1))
+    neighbours = graph.constant(upsampling.neighbours(), np.int32)
+    likeness = upsampling.weights(graph, planes, neighbours)
     # Background stays apart, because to cut it from every pixel's scores and join it again is slow.
-    neighbours = upsampling.weights(graph, planes)
     background, classes = (
-        upsampling.spread(graph, graph.slice(scores, 2, *span), neighbours) for span in ((0, 1), (1, network.classes))
+        upsampling.spread(graph, graph.slice(scores, 2, *span), likeness, neighbours)
+        for span in ((0, 1), (1, network.classes))
     )
     best, confidence = _decide(graph, graph.op("Squeeze", background, graph.ints(3)), classes, evidence)
     labels = graph.op("Gather", graph.constant(weights["values"], np.int32, "weights/values"), best)

@@ -47,8 +47,8 @@ class Upsampling:
         pixels = graph.op("Transpose", pixels, perm=[0, 1, 3, 2, 4])
         return graph.op("Reshape", pixels, graph.ints(0, down * CELL, across * CELL))
 
-    def weights(self, graph: Graph, planes: str) -> str:
-        """`planes` [N, 3, H, W] to each pixel's weights of its neighbours, [N, cells, CELL², 9].
+    def weights(self, graph: Graph, planes: str, neighbours: str) -> str:
+        """`planes` [N, 3, H, W] to each pixel's weights of its `neighbours`, [N, cells, CELL², 9].
 
         They are not normalised, because that cannot change the ratios between classes.
         """
@@ -57,13 +57,10 @@ class Upsampling:
         pixels = self.by_cell(graph, graph.op("Pad", planes, graph.ints(0, 0, 0, 0, 0, 1, 0, 0), 1.0))
         colours = graph.slice(graph.op("ReduceMean", pixels, graph.ints(2), keepdims=0), 2, 0, 3)
         own = graph.op("Mul", graph.op("ReduceSumSquare", colours, graph.ints(2)), -0.5)
-        around = self._around(graph, graph.op("Concat", colours, own, axis=2))
+        around = graph.op("Gather", graph.op("Concat", colours, own, axis=2), neighbours, axis=1)
         likeness = graph.op("MatMul", pixels, graph.op("Transpose", around, perm=[0, 1, 3, 2]))
         return graph.op("Exp", graph.op("Add", likeness, self.nearness()))
 
-    def spread(self, graph: Graph, scores: str, weights: str) -> str:
+    def spread(self, graph: Graph, scores: str, weights: str, neighbours: str) -> str:
         """`scores` [N, cells, C] to [N, cells, CELL², C]."""
-        return graph.op("MatMul", weights, self._around(graph, scores))
-
-    def _around(self, graph: Graph, cells: str) -> str:
-        return graph.op("Gather", cells, graph.constant(self.neighbours(), np.int32), axis=1)
+        return graph.op("MatMul", weights, graph.op("Gather", scores, neighbours, axis=1))
