@@ -77,13 +77,15 @@ def draw_overlay(frame: Pixels, prediction: Prediction, objects: Sequence[FoundO
         legend = [(int(labels), prediction.score or 0.0)]
     tags = Tags(image)
     for row, (value, share) in enumerate(legend[:MAX_LEGEND_LINES]):
-        words = _class_name(prediction, value), f"{share:.0%}"
+        words = _class_name(prediction, value), "<1%" if share < 0.01 else f"{share:.0%}"
         tags.put(words, 0, row * tags.height, swatch=tuple(colours[value].tolist()))
     for found in objects[:MAX_NAMED_OBJECTS]:
         x, y, _, height = found.box
         words = _class_name(prediction, found.value), "" if found.id is None else f"#{found.id}"
-        for top in (y - tags.height, y + height):  # above its box, or else below
-            if tags.put(words, x, top, colour=tuple(colours[found.value].tolist())):
+        above, below = (y - tags.height, found.mask[: tags.height]), (y + height, found.mask[-tags.height :])
+        for top, nearest_rows in (above, below):
+            left = x + int(nearest_rows.any(axis=0).argmax())  # a sprawling object may be far from its box's corner
+            if tags.put(words, left, top, colour=tuple(colours[found.value].tolist())):
                 break
     return image
 

@@ -8,7 +8,7 @@ from video.clips import encode
 
 from cil.runtime.objects.found import FoundObject
 from cil.runtime.predictor import Prediction
-from cil.runtime.vision import lettering
+from cil.runtime.vision import lettering, overlay
 from cil.runtime.vision.lettering import legible, lettered
 from cil.runtime.vision.overlay import draw_overlay, palette
 
@@ -38,6 +38,24 @@ def test_touching_objects_get_an_outline_between_them_and_each_a_name():
     above_the_first, below_the_second = solid[86:100, 100:140], solid[160:174, 160:200]
     for plate in (above_the_first, below_the_second):
         assert 0.4 < plate.mean() < 0.95  # with letters on it
+
+
+def test_a_name_touches_an_object_that_is_far_from_the_corner_of_its_box():
+    labels = np.zeros((200, 300), np.int32)
+    labels[60:160, 200:220] = labels[140:160, 20:220] = 1
+    found = FoundObject("weed", 1, 1.0, (20, 60, 200, 100), int(labels.sum()), labels[60:160, 20:220] == 1)
+    prediction = Prediction(labels, ("background", "weed"), None, "")
+    picture = np.asarray(draw_overlay(np.zeros((200, 300, 3), np.uint8), prediction, [found]))
+    assert np.flatnonzero(picture[59].any(axis=1))[0] == 200
+
+
+@pytest.mark.parametrize(("pixels", "share"), [(1, "<1%"), (99, "<1%"), (100, "1%"), (2500, "25%")])
+def test_the_legend_never_gives_a_class_that_shows_no_area(monkeypatch, pixels, share):
+    written = []
+    monkeypatch.setattr(overlay, "lettered", lambda word, height: written.append(word) or lettered(word, height))
+    labels = (np.arange(100 * 100) < pixels).astype(np.int32).reshape(100, 100)
+    draw_overlay(np.zeros((100, 100, 3), np.uint8), Prediction(labels, ("background", "pit"), None, ""), [])
+    assert written == ["pit", share]
 
 
 @pytest.mark.skipif(not DEJAVU, reason="needs the font DejaVu Sans")

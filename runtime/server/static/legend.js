@@ -7,7 +7,7 @@ element("opacity").value = localStorage.tint ?? element("opacity").value;
 
 export const isHidden = ({ id }) => hidden.has(id);
 export const css = (colour) => `rgb(${colour})`;
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 export const listCounts = (counts) =>
   Object.entries(counts ?? {}).flatMap(([name, count]) => (count ? [`${count} ${name}`] : [])).join(", ");
 
