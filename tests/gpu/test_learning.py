@@ -30,8 +30,8 @@ OPTIONS = {"batch": 4} if HAS_GPU else {"batch": 4, "workers": 0}
 def brief_training():
     """The stand-in adds to the cost of every kernel."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("FIRST_UPDATES", "LATER_UPDATES"):
-            patch.setattr(trainer, name, 30)
+        patch.setattr(trainer, "FIRST_UPDATES", 30)
+        patch.setattr(trainer, "LATER_UPDATES", 60)
         patch.setattr(trainer, "PROBE_UPDATES", 5)
         for module in (forgetting, merging, pixel_regression):
             patch.setattr(module, "UPDATES", 20)
