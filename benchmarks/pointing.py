@@ -2,11 +2,9 @@
 
 VOC 15-1, with five images for each of the five later classes. The pointing is simulated from the true masks: an object
 is a connected region, and each click goes to the middle of the largest mistake.
-Only the test images that show one of the five are scored.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -107,12 +105,8 @@ def measure(trial: Trial, base: Path, steps: list[Dataset], way: str, cache_fold
 def main() -> None:
     arguments = command_line(__doc__, *WAYS)
     trial = arguments.trial("voc")
-    later = set(range(OLD_CLASSES + 1, len(trial.names) + 1))
-    trial.truth = replace(trial.truth, samples=tuple(one for one in trial.truth.samples if later & set(one.labels)))
-    if not (base := trial.work / "models" / "base15").exists():
-        trial.learn(base, trial.names[:OLD_CLASSES])
+    base = trial.learn(trial.model("base15"), trial.names[:OLD_CLASSES])
     steps = [trial.step([name], slice(IMAGES)) for name in trial.names[OLD_CLASSES:]]
-    print(f"{len(trial.truth.samples)} test images")
     print_row("Labels", "Their IoU with the truth", "New classes", "Each")
     for way in arguments.only:
         measure(trial, base, steps, way, arguments.work / "features")

@@ -122,22 +122,25 @@ class _Network:
 
 
 def _decide(graph: Graph, background: str, classes: str, evidence: str) -> tuple[str, str]:
-    """Each pixel's best score, as its place with background first and as its share of them all.
+    """Each pixel's class, as its place with background first, and the best score's share of them all.
 
     `background` is [N, cells, CELL²], and the others have a last axis of classes.
-    All of the evidence decides between background and a class, and less of it decides which class.
+    All of the evidence decides which classes beat background, and less of it decides among those.
     """
 
     def over_classes(kind: str, scores: str) -> str:
         return graph.op(kind, scores, graph.ints(3), keepdims=0)
 
     odds = graph.op("Exp", graph.op("Clip", evidence, -MAX_EVIDENCE, MAX_EVIDENCE))
-    strongest = over_classes("ReduceMax", graph.op("Mul", classes, odds))
+    full = graph.op("Mul", classes, odds)
+    strongest = over_classes("ReduceMax", full)
+    beats_background = graph.op("Greater", full, graph.op("Unsqueeze", background, graph.ints(3)))
     capped = graph.op("Mul", classes, graph.op("Clip", odds, "", math.exp(MAX_RIVAL_EVIDENCE)))
     best = over_classes("ReduceMax", capped)
     ratio = graph.op("Div", graph.op("Clip", best, TINY), graph.op("Clip", strongest, TINY))
     background = graph.op("Mul", background, ratio)
-    place = graph.op("Add", graph.op("ArgMax", capped, axis=3, keepdims=0), graph.constant(1, np.int64))
+    rivals = graph.op("Mul", capped, graph.op("Cast", beats_background, to=TensorProto.FLOAT))
+    place = graph.op("Add", graph.op("ArgMax", rivals, axis=3, keepdims=0), graph.constant(1, np.int64))
     place = graph.op("Where", graph.op("Greater", best, background), place, graph.constant(0, np.int64))
     total = graph.op("Add", background, over_classes("ReduceSum", capped))
     return place, graph.op("Div", graph.op("Max", best, background), total)

@@ -46,8 +46,9 @@ class Canvas:
         scores = self.cell_scores(outputs, boost) * classes.gain * sensitivity
         scores = self.upsampled(scores, planes)
         odds = self.evidence(self.terms(planes), classes.pixel_weight[1:], classes.pixel_bias[1:]).exp()
-        is_class = (scores[..., 1:] * odds).amax(-1) > scores[..., 0]
-        best = is_class * (1 + (scores[..., 1:] * odds.clamp(max=math.exp(MAX_RIVAL_EVIDENCE))).argmax(-1))
+        beats_background = scores[..., 1:] * odds > scores[..., :1]
+        rivals = scores[..., 1:] * odds.clamp(max=math.exp(MAX_RIVAL_EVIDENCE)) * beats_background
+        best = beats_background.any(-1) * (1 + rivals.argmax(-1))
         across, down = self.upsampling.grid_wh
         return best.view(down, across, CELL, CELL).transpose(1, 2).reshape(down * CELL, across * CELL)
 

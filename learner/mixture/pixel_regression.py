@@ -10,15 +10,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cil.export.pixel_terms import HUE_TERMS
+from cil.export.pixel_terms import HUE_TERMS, SURROUND_HUE_TERMS, TERMS
 from cil.learner.mixture.adam import cross_entropy, minimise
 from cil.learner.mixture.drawing import Canvas
+from cil.learner.mixture.gains import iou_and_area, ramp
 from cil.learner.mixture.replay import Draws
 
 UPDATES, BATCH, RATE = 120, 96, 0.06
 WEIGHT_DECAY = 1e-3
+SURROUND_HUE_DECAY = 300  # times as strong: beside a blue thing, plain ground is yellower than its surround too
 FAINT_HUE = 0.7  # the standard deviation of a hue term at which its weight is halved
 TRUST_RAMP = (0.03, 0.10)  # the shares of the held-out loss that a fit must save to be used at all, and in full
+LEAD = 1.0  # log-odds. Where pixel weights keep its edges from swelling, a class may be drawn more readily
+LEAD_RAMP = (0.95, 0.85)  # the IoUs at which a class gets none of it, and all
 FULL_HARM, FULL_NOVELTY = 0.5, 0.25  # weights go if they add this share to the loss, on such a share of the class
 
 
@@ -52,8 +56,8 @@ class PixelWeights(NamedTuple):
         return PixelWeights(self.weight.lerp(other.weight, share[:, None]), self.bias.lerp(other.bias, share))
 
 
-def cross_fit(cells: Cells, draws: Draws, lead: float) -> PixelWeights:
-    """`lead` is added to the bias. A class whose pixels teach nothing that holds in other images gets zeros."""
+def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
+    """A class whose pixels teach nothing that holds in other images gets zeros."""
     classes = cells.log_odds.shape[2]
     blank = PixelWeights(cells.terms.new_zeros(classes, cells.terms.shape[2]), cells.terms.new_zeros(classes))
     halves = [cells.where(cells.half == half) for half in (0, 1)]
@@ -62,10 +66,8 @@ def cross_fit(cells: Cells, draws: Draws, lead: float) -> PixelWeights:
     first, second = (_fit(half, blank, draws) for half in halves)
     held_out = _loss_by_class(first, halves[1]) + _loss_by_class(second, halves[0])
     saved = 1 - held_out / _loss_by_class(blank, cells).clamp(min=1e-6)
-    low, high = TRUST_RAMP
-    trust = ((saved - low) / (high - low)).clamp(0, 1)
-    weight, bias = first.towards(second, torch.full_like(trust, 0.5))
-    return PixelWeights(weight, bias + lead).scaled(trust)
+    both = first.towards(second, torch.full_like(saved, 0.5))
+    return PixelWeights(both.weight, both.bias + _lead(both, cells)).scaled(ramp(saved, TRUST_RAMP))
 
 
 def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells: Cells) -> PixelWeights:
@@ -79,14 +81,22 @@ def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells:
     return earlier.towards(today, novelty).scaled(1 - distrust)
 
 
+def _lead(weights: PixelWeights, cells: Cells) -> Tensor:
+    """[T] Classes that fill the image would take from each other, and a clear one would gain only false alarms."""
+    labelled = cells.truth.sum((0, 1))
+    (iou,), _ = iou_and_area(weights.logits(cells), cells.truth, labelled.new_zeros(1))
+    return LEAD * ramp(iou, LEAD_RAMP) * labelled[0] / labelled.sum().clamp(min=1e-6)
+
+
 def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:
     weights = PixelWeights(*(tensor.clone() for tensor in blank))
     decay = WEIGHT_DECAY * BATCH * cells.truth[..., 1:].sum(1).mean(0)  # [T] in proportion to a class's pixels
+    by_term = decay.new_tensor([SURROUND_HUE_DECAY if term in SURROUND_HUE_TERMS else 1 for term in range(TERMS)])
     picks = iter(draws.choices(torch.ones_like(cells.half), UPDATES, BATCH))
 
     def loss() -> Tensor:
         batch = cells.where(next(picks))
-        return cross_entropy(weights.logits(batch), batch.truth) + decay @ weights.weight.square().sum(1)
+        return cross_entropy(weights.logits(batch), batch.truth) + decay @ weights.weight.square() @ by_term
 
     minimise(loss, weights, UPDATES, RATE)
     return _without_faint_hues(weights, cells)

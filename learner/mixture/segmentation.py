@@ -11,6 +11,7 @@ from cil.learner.method import Outcome, Step
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.drawing import Canvas, boosts
 from cil.learner.mixture.estimate import replay_scores
+from cil.learner.mixture.gains import few_and_varied
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
@@ -19,8 +20,8 @@ from cil.learner.mixture.prototypes import remember
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.mixture.replay import Draws, choices
 from cil.learner.mixture.sharpening import Sharpener
-from cil.learner.mixture.trainer import BATCH, CHUNK, PROBE_UPDATES, QUICK_BATCH, Trainer
-from cil.learner.mixture.views import ENOUGH_IMAGES, step_views
+from cil.learner.mixture.trainer import CHUNK, PROBE_UPDATES, Trainer
+from cil.learner.mixture.views import step_views
 from cil.learner.mixture.whole_views import ViewSampler, WholeView
 from cil.runtime.errors import raise_together
 
@@ -30,17 +31,18 @@ _JUDGED_PATCHES = 25_000
 def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outcome:
     settings, where = step.manifest.settings, step.device.where
     recipe, generator = Recipe.of(settings), torch.Generator(where).manual_seed(step.seed)
-    patches, views = _sample(step, backbone, generator)
+    previous = Head.of(step.previous, where) if step.previous else None
+    patches, views = _sample(step, backbone, previous, generator)
     _check_classes_are_visible(step, patches)
-    if step.previous:
-        memory, old = Memory.from_tensors(step.previous.tensors, where), Head.of(step.previous, where)
+    if step.previous and previous:
+        memory, old = Memory.from_tensors(step.previous.tensors, where), previous
     else:
         memory = _standard_units(patches, generator)
         old = Head.untrained(len(memory.mean), recipe.hidden, generator)
     for chunk in patches.features.split(CHUNK):
         chunk.copy_(memory.standard(chunk))
     draws = Draws(memory, step.device.dtype, generator)
-    trainer = Trainer(patches, step.values, _fully_marked(step), old, draws, _later_batch(step))
+    trainer = Trainer(patches, step.values, _fully_marked(step), old, draws)
 
     releasing = replay and step.previous is not None and trainer.start.values != old.values
     tick = _ticker(step, "Head", trainer.updates + PROBE_UPDATES * releasing)
@@ -55,7 +57,9 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
     return replace(outcome, replay_scores=scores, fit=fit)
 
 
-def _sample(step: Step, backbone: Backbone, generator: torch.Generator) -> tuple[Patches, list[WholeView]]:
+def _sample(
+    step: Step, backbone: Backbone, old: Head | None, generator: torch.Generator
+) -> tuple[Patches, list[WholeView]]:
     """The one pass of the backbone over the step's images.
 
     A false alarm may owe much to its colour, so confirmed background is sampled with the old classes' pixel evidence.
@@ -63,7 +67,7 @@ def _sample(step: Step, backbone: Backbone, generator: torch.Generator) -> tuple
     settings, where = step.manifest.settings, step.device.where
     patches = PatchSampler(step.data.pixel_counts, patch_grid(settings.size), generator)
     whole, canvas = ViewSampler(step.data, settings.size, step.seed), Canvas.of(settings, where)
-    corrected = Head.of(step.previous, where).classes if step.previous and len(step.values) == 1 else None
+    corrected = old.classes if old and len(step.values) == 1 else None
     for features, view in backbone.features((view.image, view) for view in step_views(step)):
         evidence = canvas.strongest_evidence(torch.tensor(view.image), corrected) if corrected else None
         patches.add(features, view, evidence)
@@ -74,12 +78,6 @@ def _sample(step: Step, backbone: Backbone, generator: torch.Generator) -> tuple
 def _ticker(step: Step, stage: str, total: int) -> Callable[[], None]:
     bar = step.progress.add_task(stage, total=total)
     return lambda: step.progress.advance(bar)
-
-
-def _later_batch(step: Step) -> int:
-    """A few frames hold few patches, and someone is waiting for them at the live page."""
-    is_quick = step.data.format == "frames" and len(step.data.samples) < ENOUGH_IMAGES
-    return QUICK_BATCH if is_quick else BATCH
 
 
 def _fully_marked(step: Step) -> Tensor | None:
@@ -103,11 +101,13 @@ def _sharpen(
     earlier = torch.stack([prototypes.count[prototypes.value == value].sum() for value in values])
     canvas, boost = Canvas.of(settings, step.device.where), today.new_tensor(boosts(step.manifest, head.values))
     images_of = {record.value: record.images for record in step.manifest.classes}
-    images, most_pooling = today.new_tensor([images_of[value] for value in values]), Recipe.of(settings).pooled_share
+    images, draws = [images_of[value] for value in values], trainer.draws
+    variety = torch.stack([few_and_varied(patches, *pair, draws) for pair in zip(labels, images, strict=True)])
     sharpener = Sharpener(
-        views, labels, columns, len(step.values), canvas, memory, trainer.draws, most_pooling, trainer.is_first
+        views, labels, columns, len(step.values), canvas, memory, draws, Recipe.of(settings).pooled_share
     )
-    head, fits = sharpener.train(head, boost, images, today / (today + earlier), _ticker(step, "Edges", len(views)))
+    novelty, tick = today / (today + earlier), _ticker(step, "Edges", len(views))
+    head, fits = sharpener.train(head, boost, today.new_tensor(images), novelty, variety, tick)
     return head, dict(zip(values, fits, strict=True))
 
 

@@ -17,7 +17,8 @@ from cil.learner.mixture.memory import Memory
 from cil.learner.mixture.patches import CAPACITY, Patches
 from cil.learner.mixture.replay import Draws, replay_weights
 
-BATCH, QUICK_BATCH = 1024, 256
+# Small batches hold better in unseen images, except where the hidden layer is learned from few.
+BATCH, LARGE_STEP_BATCH, LATER_BATCH = 1024, 512, 256
 FIRST_UPDATES, LEAST_FIRST_UPDATES, LATER_UPDATES, PROBE_UPDATES = 600, 150, 200, 60
 FIRST_RATE, LATER_RATE, PROBE_RATE = 3e-3, 4e-3, 5e-3
 LEAST_SHARE = 0.15  # of today's patches in the training mix, however few they are
@@ -35,7 +36,6 @@ class Trainer:
     fully_marked: Tensor | None  # [images, labels] whether an unmarked pixel is not that label; None if none is
     old: Head
     draws: Draws
-    later_batch: int = BATCH
 
     @property
     def is_first(self) -> bool:
@@ -69,11 +69,17 @@ class Trainer:
     def updates(self) -> int:
         """A small step needs fewer than a large one, and boxes take longer to learn than classes."""
         patches = float(self.patches.weight.sum())
+        if self.is_first and self._is_large:
+            return FIRST_UPDATES * BATCH // LARGE_STEP_BATCH
         if self.is_first:
             effort = (patches / CAPACITY) ** 0.5 * (1 + self._has_boxes)
             return min(max(round(FIRST_UPDATES * effort), LEAST_FIRST_UPDATES), FIRST_UPDATES)
         effort = 2 if self._has_boxes else min(max((patches / _SMALL_STEP) ** 0.5, 1), 2)
         return round(LATER_UPDATES * effort)
+
+    @property
+    def _is_large(self) -> bool:
+        return float(self.patches.weight.sum()) >= CAPACITY
 
     @property
     def _has_boxes(self) -> bool:
@@ -118,7 +124,7 @@ class Trainer:
         The probe that decides sees today's patches alone, so it cannot be trusted with a class that they do not label,
         nor far from them: it would take a bed for a sofa.
         """
-        batches = self._batches(PROBE_UPDATES, self.later_batch // 2)
+        batches = self._batches(PROBE_UPDATES, LATER_BATCH // 2)
         schedule = Schedule(PROBE_UPDATES, PROBE_RATE, tick)
         probe, prototypes = fit_classes(self.start, self._trained_columns, batches, schedule), memory.prototypes
         taken = probe(prototypes.means).logits.softmax(-1)[..., len(self.old.values) :].sum(-1).mean(1) > 0.5
@@ -141,12 +147,12 @@ class Trainer:
     def train(self, memory: Memory, tick: Callable[[], None]) -> Head:
         if self.is_first:
             return self.fine_tune(tick)
-        batches = self._batches(self.updates, self.later_batch // 2, memory=memory if len(memory.prototypes) else None)
+        batches = self._batches(self.updates, LATER_BATCH // 2, memory=memory if len(memory.prototypes) else None)
         return fit_classes(self.start, self._trained_columns, batches, Schedule(self.updates, LATER_RATE, tick))
 
     def fine_tune(self, tick: Callable[[], None]) -> Head:
         """All weights, on today's labels alone. After the first step this is the baseline that forgets."""
-        batches = self._batches(self.updates, BATCH, whole_head=True)
+        batches = self._batches(self.updates, LARGE_STEP_BATCH if self._is_large else BATCH, whole_head=True)
         return fit_all(self.start, batches, Schedule(self.updates, FIRST_RATE, tick))
 
     def _batches(

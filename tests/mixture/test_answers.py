@@ -40,6 +40,11 @@ def test_masks_have_true_areas_after_three_images(scenes, tmp_path):
     assert found == pytest.approx(sum(np.asarray(Image.open(path)).sum() for path in folder.glob("masks/*")), rel=0.1)
 
 
+def test_a_class_puts_no_halo_around_an_unknown_thing_of_the_opposite_hue(scenes, tmp_path):
+    Learner(tmp_path / "model").learn(scenes("cone", unlabelled=["ball"]), size=SIZE)
+    assert scores(tmp_path / "model", scenes("cone", unlabelled=["crate"], seed=1))["cone"] > 90
+
+
 def test_a_sensitivity_is_a_step_that_can_be_undone(segmenter):
     def areas():
         return np.bincount(Predictor(segmenter).predict(scene(["ball", "crate"], 0)[0]).labels.ravel())[1:]
