@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 from support import folder_bytes, run_cil, scores
 
 from cil import CilError, Frame, Learner, Mark, Predictor
@@ -46,8 +46,11 @@ def test_a_class_puts_no_halo_around_an_unknown_thing_of_the_opposite_hue(scenes
 
 
 def test_a_sensitivity_is_a_step_that_can_be_undone(segmenter):
+    # A sensitivity moves doubtful pixels, and a sharp scene has none.
+    image = np.asarray(Image.fromarray(scene(["ball", "crate"], 0)[0]).filter(ImageFilter.GaussianBlur(1)))
+
     def areas():
-        return np.bincount(Predictor(segmenter).predict(scene(["ball", "crate"], 0)[0]).labels.ravel())[1:]
+        return np.bincount(Predictor(segmenter).predict(image).labels.ravel())[1:]
 
     learner, start, (ball, crate) = Learner(segmenter), ModelFolder(segmenter).load(), areas()
     assert run_cil("adjust", "ball", "--sensitivity", "-5", "--model", segmenter).returncode == 0
