@@ -122,7 +122,7 @@ class _Network:
 
 
 def _decide(graph: Graph, background: str, classes: str, evidence: str) -> tuple[str, str]:
-    """Each pixel's class, as its place with background first, and the best score's share of them all.
+    """Each pixel's class, as its place with background first, and its score's share of them all.
 
     `background` is [N, cells, CELL²], and the others have a last axis of classes.
     All of the evidence decides which classes beat background, and less of it decides among those.
@@ -136,14 +136,18 @@ def _decide(graph: Graph, background: str, classes: str, evidence: str) -> tuple
     strongest = over_classes("ReduceMax", full)
     beats_background = graph.op("Greater", full, graph.op("Unsqueeze", background, graph.ints(3)))
     capped = graph.op("Mul", classes, graph.op("Clip", odds, "", math.exp(MAX_RIVAL_EVIDENCE)))
+    contenders = graph.op("Mul", capped, graph.op("Cast", beats_background, to=TensorProto.FLOAT))
+    winner = over_classes("ReduceMax", contenders)
+    is_class = graph.op("Greater", winner, 0.0)
+    place = graph.op("Add", graph.op("ArgMax", contenders, axis=3, keepdims=0), graph.constant(1, np.int64))
+    place = graph.op("Where", is_class, place, graph.constant(0, np.int64))
+
+    # Background is scaled as the cap scales the classes, so that the two can share one sum.
     best = over_classes("ReduceMax", capped)
     ratio = graph.op("Div", graph.op("Clip", best, TINY), graph.op("Clip", strongest, TINY))
     background = graph.op("Mul", background, ratio)
-    rivals = graph.op("Mul", capped, graph.op("Cast", beats_background, to=TensorProto.FLOAT))
-    place = graph.op("Add", graph.op("ArgMax", rivals, axis=3, keepdims=0), graph.constant(1, np.int64))
-    place = graph.op("Where", graph.op("Greater", best, background), place, graph.constant(0, np.int64))
     total = graph.op("Add", background, over_classes("ReduceSum", capped))
-    return place, graph.op("Div", graph.op("Max", best, background), total)
+    return place, graph.op("Div", graph.op("Where", is_class, winner, background), total)
 
 
 def _at_size(graph: Graph, picture: str, size_wh: tuple[int, int]) -> str:

@@ -47,8 +47,8 @@ class Canvas:
         scores = self.upsampled(scores, planes)
         odds = self.evidence(self.terms(planes), classes.pixel_weight[1:], classes.pixel_bias[1:]).exp()
         beats_background = scores[..., 1:] * odds > scores[..., :1]
-        rivals = scores[..., 1:] * odds.clamp(max=math.exp(MAX_RIVAL_EVIDENCE)) * beats_background
-        best = beats_background.any(-1) * (1 + rivals.argmax(-1))
+        contenders = scores[..., 1:] * odds.clamp(max=math.exp(MAX_RIVAL_EVIDENCE)) * beats_background
+        best = beats_background.any(-1) * (1 + contenders.argmax(-1))
         across, down = self.upsampling.grid_wh
         return best.view(down, across, CELL, CELL).transpose(1, 2).reshape(down * CELL, across * CELL)
 

@@ -24,30 +24,32 @@ def ramp(value: Tensor, ends: tuple[float, float]) -> Tensor:
     return ((value - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
 
 
-def iou_and_area(logits: Tensor, truth: Tensor, log_gains: Tensor) -> tuple[Tensor, Tensor]:
-    """Each [G, T]: every class's IoU, and its drawn area over the labelled one, with each of `log_gains` added to all.
+def iou_and_area(margins: Tensor, truth: Tensor, log_gains: Tensor) -> tuple[Tensor, Tensor]:
+    """Each [G, T]: a class's IoU, and its drawn area over the labelled one, with each of `log_gains` added to it alone.
 
-    `logits` and `truth` are [cells, pixels, 1 + T], and pixels count by their weight in `truth`.
+    `margins` are [cells, pixels, T]. `truth` is [cells, pixels, 1 + T], and pixels count by their weight in it.
     """
-    best, column = logits[..., 1:].flatten(0, 1).max(-1)
-    truth = truth.flatten(0, 1)
-    winner = F.one_hot(column, truth.shape[1] - 1)
-    is_drawn = (best > -log_gains[:, None]).float()  # [G, all pixels]
-    overlap, drawn = is_drawn @ (winner * truth[:, 1:]), is_drawn @ (winner * truth.sum(1, keepdim=True))
-    labelled = truth[:, 1:].sum(0).clamp(min=1e-6)
-    return overlap / (drawn + labelled - overlap), drawn / labelled
+    margins, truth = margins.flatten(0, 1).T.contiguous(), truth.flatten(0, 1).T
+    weight, own = truth.sum(0), truth[1:]
+    sums = [
+        (margin > -log_gains[:, None]).float() @ torch.stack([labels, weight], 1)
+        for margin, labels in zip(margins, own, strict=True)
+    ]
+    overlap, drawn = torch.stack(sums, 1).unbind(2)
+    labelled = own.sum(1).clamp(min=1e-6)
+    return (overlap / (drawn + labelled - overlap)).clamp(max=1), drawn / labelled
 
 
-def fitted_log_gain(logits: Tensor, truth: Tensor) -> Tensor:
+def fitted_log_gain(margins: Tensor, truth: Tensor) -> Tensor:
     """[T] The highest gain that keeps a class's IoU on these pixels near its best.
 
-    Above the usual gain it goes only as far as a faint class needs to be drawn: to the root of its IoU as area.
+    Above the usual gain it goes only as far as a faint class needs to be drawn: to the cube root of its IoU as area.
     """
-    log_gains = LOG_GAINS.to(logits.device)
-    iou, area = iou_and_area(logits, truth, log_gains)
+    log_gains = LOG_GAINS.to(margins.device)
+    iou, area = iou_and_area(margins, truth, log_gains)
     best, candidates = iou.amax(0), log_gains[:, None].expand_as(iou)
     highest = candidates.masked_fill(iou < best * (1 - TOLERANCE), -torch.inf).amax(0)
-    needed = candidates.masked_fill(area < best.sqrt().clamp(max=ENOUGH_AREA), torch.inf).amin(0)
+    needed = candidates.masked_fill(area < best.pow(1 / 3).clamp(max=ENOUGH_AREA), torch.inf).amin(0)
     return torch.minimum(highest, needed.clamp(min=math.log(USUAL_GAIN)))
 
 

@@ -67,15 +67,15 @@ def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
             return probs, None
         return probs, torch.where(ours_only[:, None], outputs.boxes[:, :, columns], other.boxes[:, :, their_columns])
 
-    draws = lessons = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
+    draws = training_draws = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
     boxed = [
         v for v in incoming if their_head.classes.boxed[their_head.values.index(v)] and v in memory.prototypes.value
     ]
     if boxed and not _share_hidden_layer(our_head, their_head):
-        lessons = Draws(widened(memory, their_head, boxed), draws.dtype, draws.generator)
+        training_draws = Draws(widened(memory, their_head, boxed), draws.dtype, draws.generator)
         for value in sorted(set(boxed) - plan.own):
-            start = with_their_boxes(start, their_head, value, memory, lessons)
-    head = distil(start, columns, memory, teacher, lessons, UPDATES, edit.progress)
+            start = with_their_boxes(start, their_head, value, memory, training_draws)
+    head = distil(start, columns, memory, teacher, training_draws, UPDATES, edit.progress)
     outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(memory, settings, edit.tensor_budget), head)
     judged = Prototypes.join(
         kept[kept.value == 0], before.prototypes[before.prototypes.value > 0]

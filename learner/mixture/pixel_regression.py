@@ -12,8 +12,9 @@ from torch import Tensor
 
 from cil.export.pixel_terms import HUE_TERMS, SURROUND_HUE_TERMS, TERMS
 from cil.learner.mixture.adam import cross_entropy, minimise
+from cil.learner.mixture.contest import Cells, Contest
 from cil.learner.mixture.drawing import Canvas
-from cil.learner.mixture.gains import iou_and_area, ramp
+from cil.learner.mixture.gains import ramp
 from cil.learner.mixture.replay import Draws
 
 UPDATES, BATCH, RATE = 120, 96, 0.06
@@ -22,30 +23,16 @@ SURROUND_HUE_DECAY = 300  # times as strong: beside a blue thing, plain ground i
 FAINT_HUE = 0.7  # the standard deviation of a hue term at which its weight is halved
 TRUST_RAMP = (0.03, 0.10)  # the shares of the held-out loss that a fit must save to be used at all, and in full
 LEAD = 1.0  # log-odds. Where pixel weights keep its edges from swelling, a class may be drawn more readily
-LEAD_RAMP = (0.95, 0.85)  # the IoUs at which a class gets none of it, and all
 FULL_HARM, FULL_NOVELTY = 0.5, 0.25  # weights go if they add this share to the loss, on such a share of the class
-
-
-class Cells(NamedTuple):
-    """Sampled cells with their pixels. T is the number of trained classes."""
-
-    log_odds: Tensor  # [n, CELL², T] of each against all other classes, before its own pixel terms and gain
-    terms: Tensor  # [n, CELL², TERMS]
-    truth: Tensor  # [n, CELL², 1 + T] one-hot, times how many cells this one stands for. The first is any other class
-    half: Tensor  # [n] 0 or 1
-    is_zoomed: Tensor  # [n]
-
-    def where(self, chosen: Tensor) -> "Cells":
-        return Cells(*(column[chosen] for column in self))
 
 
 class PixelWeights(NamedTuple):
     weight: Tensor  # [T, TERMS]
     bias: Tensor  # [T]
 
-    def logits(self, cells: Cells, log_gain: Tensor | float = 0) -> Tensor:
-        """[n, CELL², 1 + T]"""
-        return F.pad(cells.log_odds + log_gain + Canvas.evidence(cells.terms, *self), (1, 0))
+    def contest(self, cells: Cells, log_gain: Tensor | None = None) -> Contest:
+        log_odds = cells.log_odds if log_gain is None else cells.log_odds + F.pad(log_gain, (1, 0))
+        return Contest.of(log_odds, torch.cat([cells.other_evidence, Canvas.evidence(cells.terms, *self)], -1))
 
     def scaled(self, factor: Tensor) -> "PixelWeights":
         """Each class by its own `factor` [T]."""
@@ -58,7 +45,7 @@ class PixelWeights(NamedTuple):
 
 def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
     """A class whose pixels teach nothing that holds in other images gets zeros."""
-    classes = cells.log_odds.shape[2]
+    classes = cells.log_odds.shape[2] - 1
     blank = PixelWeights(cells.terms.new_zeros(classes, cells.terms.shape[2]), cells.terms.new_zeros(classes))
     halves = [cells.where(cells.half == half) for half in (0, 1)]
     if not all(len(half.half) for half in halves):
@@ -66,8 +53,10 @@ def cross_fit(cells: Cells, draws: Draws) -> PixelWeights:
     first, second = (_fit(half, blank, draws) for half in halves)
     held_out = _loss_by_class(first, halves[1]) + _loss_by_class(second, halves[0])
     saved = 1 - held_out / _loss_by_class(blank, cells).clamp(min=1e-6)
-    both = first.towards(second, torch.full_like(saved, 0.5))
-    return PixelWeights(both.weight, both.bias + _lead(both, cells)).scaled(ramp(saved, TRUST_RAMP))
+    weight, bias = first.towards(second, torch.full_like(saved, 0.5))
+    labelled = cells.truth.sum((0, 1))
+    lead = LEAD * labelled[0] / labelled.sum().clamp(min=1e-6)  # classes that fill the image would take from each other
+    return PixelWeights(weight, bias + lead).scaled(ramp(saved, TRUST_RAMP))
 
 
 def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells: Cells) -> PixelWeights:
@@ -81,13 +70,6 @@ def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells:
     return earlier.towards(today, novelty).scaled(1 - distrust)
 
 
-def _lead(weights: PixelWeights, cells: Cells) -> Tensor:
-    """[T] Classes that fill the image would take from each other, and a clear one would gain only false alarms."""
-    labelled = cells.truth.sum((0, 1))
-    (iou,), _ = iou_and_area(weights.logits(cells), cells.truth, labelled.new_zeros(1))
-    return LEAD * ramp(iou, LEAD_RAMP) * labelled[0] / labelled.sum().clamp(min=1e-6)
-
-
 def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:
     weights = PixelWeights(*(tensor.clone() for tensor in blank))
     decay = WEIGHT_DECAY * BATCH * cells.truth[..., 1:].sum(1).mean(0)  # [T] in proportion to a class's pixels
@@ -96,7 +78,7 @@ def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:
 
     def loss() -> Tensor:
         batch = cells.where(next(picks))
-        return cross_entropy(weights.logits(batch), batch.truth) + decay @ weights.weight.square() @ by_term
+        return cross_entropy(weights.contest(batch).logits(), batch.truth) + decay @ weights.weight.square() @ by_term
 
     minimise(loss, weights, UPDATES, RATE)
     return _without_faint_hues(weights, cells)
@@ -112,6 +94,7 @@ def _without_faint_hues(weights: PixelWeights, cells: Cells) -> PixelWeights:
 
 def _loss_by_class(weights: PixelWeights, cells: Cells) -> Tensor:
     """[T] Each class's binary cross-entropy against all the others."""
-    probs, own = weights.logits(cells).softmax(-1)[..., 1:].clamp(1e-5, 1 - 1e-5), cells.truth[..., 1:]
+    probs = weights.contest(cells).logits().softmax(-1)[..., 1:].clamp(1e-5, 1 - 1e-5)
+    own = cells.truth[..., 1:]
     others = cells.truth.sum(-1, keepdim=True) - own
     return -(own * probs.log() + others * (-probs).log1p()).sum((0, 1))

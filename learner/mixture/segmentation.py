@@ -108,7 +108,7 @@ def _sharpen(
     )
     novelty, tick = today / (today + earlier), _ticker(step, "Edges", len(views))
     head, fits = sharpener.train(head, boost, today.new_tensor(images), novelty, variety, tick)
-    return head, dict(zip(values, fits, strict=True))
+    return head, {value: fit for value, fit in zip(values, fits, strict=True) if fit is not None}
 
 
 def _judged_patches(trainer: Trainer) -> Tensor:

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from cil.export.upsampling import CELL
 from cil.export.vit import PATCH
+from cil.learner.mixture.contest import ABSENT, Cells, Contest
 from cil.learner.mixture.drawing import Canvas
 from cil.learner.mixture.gains import VARIED_GAIN, fitted_log_gain, iou_and_area, ramp
 from cil.learner.mixture.head import Head
 from cil.learner.mixture.memory import Memory
-from cil.learner.mixture.pixel_regression import Cells, PixelWeights, cross_fit, extended
+from cil.learner.mixture.pixel_regression import PixelWeights, cross_fit, extended
 from cil.learner.mixture.replay import Draws
 from cil.learner.mixture.whole_views import WholeView
 
@@ -42,8 +43,8 @@ class Sharpener:
 
     def train(
         self, head: Head, boost: Tensor, images: Tensor, novelty: Tensor, variety: Tensor, tick: Callable[[], None]
-    ) -> tuple[Head, list[float]]:
-        """The head, and each class's IoU on these views in percent.
+    ) -> tuple[Head, list[float | None]]:
+        """The head, and each class's IoU on these views in percent, where they can tell it.
 
         `images` [T] counts those of all steps. `novelty` [T] is the share of each class's patches that are today's,
         and the weights move that far to today's best. `variety` [T] is that of `few_and_varied`.
@@ -55,20 +56,26 @@ class Sharpener:
         )
         sampled = [self._sample(view, half, head, boost, tick) for view, half in self._halves()]
         cells = Cells(*map(torch.cat, zip(*sampled, strict=True)))
-        # Where nothing is known not to be a class, drawing more of it always seems better.
-        labelled = cells.truth.sum((0, 1))
-        novelty = novelty * (labelled.sum() > labelled[1:])
+        has_edges = self._has_known_edges(cells)
+        novelty = novelty * (has_edges | (novelty == 1))
         # A few unlike views of a large object tell neither its colours nor how sure the head will be of the next one.
         doubt = variety * pooling
-        trust = (1 - doubt) * ((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1)
+        trust = has_edges * (1 - doubt) * ((images + 1) / (TRUSTED_IMAGES + 1)).clamp(max=1)
         best = cross_fit(cells, self.draws).scaled(trust)
         weights = extended(PixelWeights(classes.pixel_weight, classes.pixel_bias), best, novelty, cells)
-        wanted = (1 - doubt) * fitted_log_gain(best.logits(cells), cells.truth) + doubt * math.log(VARIED_GAIN)
-        log_gain = classes.gain.log().lerp(wanted, novelty)
+        fitted = has_edges * fitted_log_gain(best.contest(cells).margins(), cells.truth)
+        log_gain = classes.gain.log().lerp((1 - doubt) * fitted + doubt * math.log(VARIED_GAIN), novelty)
         unzoomed = cells.truth * ~cells.is_zoomed[:, None, None]
-        (fit,), _ = iou_and_area(weights.logits(cells, log_gain), unzoomed, log_gain.new_zeros(1))
+        (ious,), _ = iou_and_area(weights.contest(cells, log_gain).margins(), unzoomed, log_gain.new_zeros(1))
+        fits = [100 * iou if known else None for iou, known in zip(ious.tolist(), has_edges.tolist(), strict=True)]
         changes = {"pixel_weight": weights.weight, "pixel_bias": weights.bias, "gain": log_gain.exp()}
-        return head.updated(self.columns, changes), (100 * fit).tolist()
+        return head.updated(self.columns, changes), fits
+
+    def _has_known_edges(self, cells: Cells) -> Tensor:
+        """[T] Where the pixels around a class are not known to be something else, more of it always seems better."""
+        labelled = cells.truth.sum((0, 1))
+        fully_marked = [any(label not in view.partly_marked for view in self.views) for label in self.labels]
+        return (labelled.sum() > labelled[1:]) & torch.tensor(fully_marked, device=labelled.device)
 
     def _halves(self) -> list[tuple[WholeView, int]]:
         """Images alternate within each rarest class. The views of one image stay together, unless it is alone."""
@@ -123,13 +130,22 @@ class Sharpener:
         planes = canvas.planes(view.image)
         terms = canvas.terms(planes, chosen)
         logits = (canvas.upsampled(scores, planes, chosen) + 1e-6).log()
-        drawn = logits + classes.gain.log() + canvas.evidence(terms, classes.pixel_weight, classes.pixel_bias)
-        drawn[..., self.columns] = -torch.inf
-        one_hot = F.one_hot(canvas.by_cell(truth[None], chosen)[..., 0], len(self.labels) + 2)[..., :-1]
+        log_odds = logits - logits[..., :1]
+        others = log_odds + classes.gain.log()
+        others[..., [0, *self.columns]] = ABSENT
+        evidence = canvas.evidence(terms, classes.pixel_weight, classes.pixel_bias)
+        other = Contest.of(others, evidence).winner()
+
+        # An unmarked pixel counts against the classes that are fully marked, and the rest take no part in it.
+        is_unmarked = canvas.by_cell((view.mask == self.label_count + 1).to(canvas.device)[None], chosen)
+        is_partly_marked = is_unmarked.new_tensor([label in view.partly_marked for label in self.labels])
+        trained = log_odds[..., self.columns].masked_fill(is_unmarked & is_partly_marked, ABSENT)
+        labels = canvas.by_cell(truth[None], chosen).masked_fill(is_unmarked, 0)[..., 0]
         return Cells(
-            log_odds=logits[..., self.columns] - drawn.logsumexp(-1, keepdim=True),
+            log_odds=torch.cat([others.gather(-1, other), trained], -1),
+            other_evidence=evidence.gather(-1, other),
             terms=terms,
-            truth=one_hot / probability[chosen, None, None],
+            truth=F.one_hot(labels, len(self.labels) + 2)[..., :-1] / probability[chosen, None, None],
             half=torch.full_like(chosen, half),
             is_zoomed=torch.full_like(chosen, view.is_zoomed, dtype=torch.bool),
         )

@@ -28,6 +28,7 @@ class WholeView:
     is_zoomed: bool = field(compare=False)
     number: int = field(compare=False)  # of its image
     rarest_label: int = field(compare=False)
+    partly_marked: tuple[int, ...] = field(compare=False)  # labels that may also lie in its unmarked pixels
 
 
 class ViewSampler:
@@ -47,6 +48,7 @@ class ViewSampler:
         rarity = max(self._rarity[shown].sum(), self._least) * (_ZOOMED if view.cut.is_zoomed else 1)
         pixels = torch.tensor(view.image), torch.from_numpy(mask.astype(np.int16))
         priority, rarest = rarity / (1 - self._rng.random()), int((self._rarity * shown).argmax())
-        kept = WholeView(priority, features.half(), *pixels, view.cut.is_zoomed, view.number, rarest)
+        facts = view.cut.is_zoomed, view.number, rarest, view.sample.partly_marked
+        kept = WholeView(priority, features.half(), *pixels, *facts)
         has_room = len(self.views) < max(LEAST_VIEWS, self._patches // len(features))
         (heapq.heappush if has_room else heapq.heappushpop)(self.views, kept)

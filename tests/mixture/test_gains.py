@@ -10,14 +10,14 @@ from cil.learner.mixture.replay import choices
 
 
 def pixels(*groups):
-    """Each group is (log-odds, whether it is the class, how many pixels)."""
+    """Each group is (margin, whether it is the class, how many pixels)."""
     odds, own, count = map(torch.tensor, zip(*groups, strict=True))
-    return F.pad(odds.float()[None, :, None], (1, 0)), (F.one_hot(own.long(), 2) * count[:, None]).float()[None]
+    return odds.float()[None, :, None], (F.one_hot(own.long(), 2) * count[:, None]).float()[None]
 
 
 def test_iou_and_area_follow_the_gain():
-    logits, truth = pixels((2, True, 30), (-0.5, True, 10), (-0.5, False, 20), (-9, False, 900))
-    iou, area = iou_and_area(logits, truth, torch.tensor([-3.0, 0, 1]))
+    margins, truth = pixels((2, True, 30), (-0.5, True, 10), (-0.5, False, 20), (-9, False, 900))
+    iou, area = iou_and_area(margins, truth, torch.tensor([-3.0, 0, 1]))
     assert iou[:, 0].tolist() == pytest.approx([0, 30 / 40, 40 / 60])
     assert area[:, 0].tolist() == pytest.approx([0, 30 / 40, 60 / 40])
 

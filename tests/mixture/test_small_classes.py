@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 from support import run_cil, scores
 
-from cil import CilError, Learner, Predictor
+from cil import CilError, Frame, Learner, Mark, Predictor
 from cil.learner.mixture.head import Head
 from cil.runtime.model.folder import ModelFolder
 from cil.tools.scenes import draw_scene
@@ -61,6 +61,21 @@ def test_a_class_under_half_a_percent_survives_the_next_one(pits, tmp_path):
     new = Head.of(ModelFolder(pits).load(), torch.device("cpu"))
     assert torch.equal(new.hidden_weight, old.hidden_weight)
     assert all(torch.equal(new.classes.tensors[name][:2], tensor) for name, tensor in old.classes.tensors.items())
+
+
+def test_a_faint_class_inside_another_is_drawn_as_well_as_its_fit_says(tmp_path):
+    frames = []
+    for seed in range(14):
+        rng, pit = np.random.default_rng(seed), np.zeros((84, 112), bool)
+        image, (y, x) = draw_scene([], (112, 84), rng)[0].copy(), rng.integers(10, (70, 100))
+        pit[y : y + 4, x : x + 4] = True
+        image[pit] = 0.7 * image[pit]
+        frames.append(Frame(image, [Mark("ground", ~pit, whole=False), Mark("pit", pit, whole=False)]))
+    report = Learner(tmp_path / "model").learn(frames, size=(112, 84))
+    answers = map(Predictor(tmp_path / "model").predict, (frame.image for frame in frames))
+    found = np.array([answer.labels == answer.names.index("pit") for answer in answers])
+    truth = np.array([frame.marks[1].mask for frame in frames])
+    assert 70 < 100 * (found & truth).sum() / (found | truth).sum() == pytest.approx(report.fit["pit"], abs=5)
 
 
 def test_the_guard_sees_a_small_class_erased(pits, tmp_path):

@@ -36,3 +36,24 @@ def test_marking_only_a_miss_leaves_the_gain_and_the_pixel_weights(segmenter):
     assert all(
         torch.equal(after.tensors[name], before.tensors[name]) for name in ("gain", "pixel_weight", "pixel_bias")
     )
+
+
+def both_marked(seeds, complete):
+    scenes = (draw_scene(["ball", "cone"], SIZE, np.random.default_rng(seed)) for seed in seeds)
+    return [
+        Frame(image, [Mark("ball", mask == 1), Mark("cone", mask == 2)], complete=complete) for image, mask in scenes
+    ]
+
+
+def test_a_new_class_is_as_good_beside_a_partly_marked_one(segmenter, scenes):
+    report = Learner(segmenter).learn(both_marked(range(3), complete=["cone"]))
+    assert report.fit.keys() == {"cone"}
+    assert min(scores(segmenter, scenes("ball", "cone", seed=1)).values()) > 90
+
+
+def test_marking_misses_of_two_classes_harms_neither(segmenter, scenes):
+    learner, unseen = Learner(segmenter), scenes("ball", "cone", seed=1)
+    learner.learn(both_marked(range(3), complete=True))
+    before = scores(segmenter, unseen)
+    assert learner.learn(both_marked(range(20, 23), complete=False)).fit == {}
+    assert all(score > before[name] - 3 for name, score in scores(segmenter, unseen).items())
