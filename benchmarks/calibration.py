@@ -21,8 +21,8 @@ from cil.runtime.arrays import Array
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.vision.images import read_image, resize_image
+from cil.tools.evaluate.calibration import BINS
 
-BINS = 10
 SURE = 0.9
 
 

@@ -52,7 +52,10 @@ class Camera:
     @property
     def problems(self) -> list[str]:
         problems = [problem for problem in (self.feed.problem, self._problem) if problem] + self.feed.notes
-        step = self.newest.step if self.newest else None
+        step = None
+        if newest := self.newest:
+            step, (height, width) = newest.step, newest.frame.pixels.shape[:2]
+            problems += self.layout.unseen_shapes(width, height)
         if step and step.manifest.settings.task == "segmentation":
             problems += self.layout.unknown_classes(step.names)
         elif step and (self.layout.zones or self.layout.lines):

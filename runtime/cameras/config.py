@@ -131,6 +131,8 @@ def _read_layout(entry: Entry, settings: Mapping[str, Entry]) -> Layout:
 
 def _read_shape(entry: Entry, kind: type[ShapeKind]) -> ShapeKind:
     _check_name(entry)
+    if entry.key == "anchor" and entry.is_word:
+        raise entry.mistake("anchor belongs inside a shape. Write the shape with `points:`, and put it beside them.")
     settings = {"points": entry} if entry.is_list else entry.settings(("points", "classes", "anchor"), ["points"])
     fields: dict[str, Any] = {"name": entry.key, "points": [_read_point(item) for item in settings["points"].items()]}
     if "classes" in settings:

@@ -59,6 +59,10 @@ class Entry:
     def is_list(self) -> bool:
         return isinstance(self.node, yaml.SequenceNode)
 
+    @property
+    def is_word(self) -> bool:
+        return isinstance(self.node, yaml.ScalarNode)
+
     def named(self) -> dict[str, "Entry"]:
         """A mapping whose keys the user chooses."""
         if self.is_empty:

@@ -39,6 +39,14 @@ class Shape(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         x, y, width, height = found.box
         return complex(x + width / 2, y + (height - 0.5 if self.anchor == "bottom" else height / 2))
 
+    @property
+    def title(self) -> str:
+        return f"The {type(self).__name__.lower()} {self.name!r}"
+
+    def lies_outside(self, width: int, height: int) -> bool:
+        columns, rows = zip(*self.points, strict=True)
+        return min(columns) >= width or min(rows) >= height or max(columns) <= 0 or max(rows) <= 0
+
     def _check_units(self) -> None:
         if all(0 <= number <= 1 for point in self.points for number in point):
             raise ValueError("Points are in pixels, and not in shares of the frame")
@@ -79,10 +87,18 @@ class Layout(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Notes, and not errors, because the class may be learned later."""
         known = set(map(name_key, names))
         return [
-            f"The {type(shape).__name__.lower()} {shape.name!r} counts {name!r}, and the model has no such class."
+            f"{shape.title} counts {name!r}, and the model has no such class."
             for shape in (*self.zones, *self.lines)
             for name in shape.classes
             if name_key(name) not in known
+        ]
+
+    def unseen_shapes(self, width: int, height: int) -> list[str]:
+        """Notes on shapes that were drawn for a frame of another size."""
+        return [
+            f"{shape.title} lies outside the frame of {width}x{height} pixels, so it counts nothing."
+            for shape in (*self.zones, *self.lines)
+            if shape.lies_outside(width, height)
         ]
 
 

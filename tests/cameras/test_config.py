@@ -91,6 +91,7 @@ def test_settings_can_be_shared_and_secrets_kept_in_the_environment(path, monkey
         ("[[10, 0], [10, 48]]", "[10, 0, 10, 48]", 18, "pairs of x and y"),
         ("[10, 48]", "[10, 0]", 18, "two different points"),
         ("classes: [no, 007]", "anchor: top", 9, "bottom, centre"),
+        ("[10, 48]]", "[10, 48]]\n      anchor: centre", 19, "anchor belongs inside a shape"),
         ("look_every: 5", "look_every: -1", 11, "number from 0"),
         ("32x16", "3", 16, "tile 3 is not a tile size"),
         ("127.0.0.1", "mqtt://cil:hunter2@127.0.0.1", 20, "name or an address alone"),

@@ -79,6 +79,9 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
         assert server.http.put("/zones?camera=yard", json={"zones": [mat], "lines": []}).json()["saved"]
         until(lambda: [zone["counts"] for zone in newest(server, "yard")["zones"]] == [{HOSTILE: 1}])
         assert "yard: The zone 'mat' counts 'cat', and the model has no such class." in server.status()["problems"]
+        far = {"name": "far", "points": [[900, 0], [900, 48]]}
+        server.http.put("/zones?camera=yard", json={"zones": [mat], "lines": [far]})
+        assert any(problem.startswith("yard: The line 'far' lies outside") for problem in server.status()["problems"])
         saved = site.read_text()
         for wrong in ({"zones": []}, {"zones": [mat, mat], "lines": []}, {"zones": [], "lines": [mat]}):
             assert server.http.put("/zones?camera=yard", json=wrong).status_code == 400

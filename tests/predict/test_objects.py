@@ -70,6 +70,17 @@ def test_a_recording_gives_the_totals_of_its_zones_and_lines(cil, clip, source, 
     assert zone["seconds"]["red"] == pytest.approx(8 / rate, abs=1.5 / rate)
 
 
+@pytest.mark.parametrize(
+    ("zones", "note"),
+    [("lines: {gate: [[960, 0], [960, 1080]]}", "'gate' lies outside the frame of 64x48"), ("min_area: 4", "no zone")],
+)
+def test_shapes_that_cannot_count_get_a_note(cil, clip, zones, note):
+    assert note not in cil("predict", clip, "--out", "out", "--zones", "zones.yaml").err
+    Path("zones.yaml").write_text(zones)
+    result = cil("predict", clip, "--out", "out", "--zones", "zones.yaml")
+    assert result.status == 0 and note in result.err
+
+
 def test_a_cameras_region_applies_and_its_shapes_are_drawn(cil, clip):
     camera = "source: clip.mp4\nroi: 0,0,64,24" + ZONES
     Path("site.yaml").write_text("cameras:\n  a:\n    source: clip.mp4\n  b:\n    " + camera.replace("\n", "\n    "))

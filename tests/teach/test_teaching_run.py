@@ -222,6 +222,14 @@ def test_a_tablet_and_a_keyboard_can_mark_a_photo(taught, browser):
         (mark,) = wait_for(lambda: [mark for mark in saved_marks(taught, page) if mark["negative"]])
         left, top, right, bottom = bounding_box(mark["mask"])
         assert right - left > 1.5 * (bottom - top) and not mark["whole"]
+
+        page.get_by_label("Class of this mark").fill("")
+        page.set_input_files("#photos", [{"name": "next.png", "mimeType": "image/png", "buffer": png(IMAGE[::-1])}])
+        expect(page.get_by_label("Class of this mark")).to_have_count(0)
+        page.get_by_label("This picture has no").first.check()
+        page.get_by_role("button", name="Teach", exact=True).tap()
+        expect(page.get_by_label("Class of this mark")).to_be_focused()
+        expect(page.locator("#notice")).to_contain_text("has no name")
         page.get_by_role("button", name="Discard all").tap()
         expect(page.locator("#filmstrip li")).to_have_count(0)
 

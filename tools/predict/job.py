@@ -130,7 +130,10 @@ class Job:
 
     def _follow(self, answers: Iterable[PredictedImage], scene: "Scene | None", path: str) -> Iterator[PredictedImage]:
         """Lists every answer, and yields those that are to be drawn."""
-        for answer in answers:
+        for number, answer in enumerate(answers):
+            if scene and number == 0:
+                height, width = answer.pixels.shape[:2]
+                self.notes += scene.layout.unseen_shapes(width, height)
             tally = scene.update(answer.prediction, answer.time) if scene else None
             frame = answer.frame.number if answer.frame else None
             self.tables.add(answer.input.path, frame, answer.prediction, tally.objects if tally else None)

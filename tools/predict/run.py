@@ -67,6 +67,8 @@ def predict_into(
     wanted.check_task(segments=segments)
     pictures = Pictures(out, masks=segments, confidence=confidence, overlays=overlay)
     pictures.refuse_overwriting(plan)
+    if layout and not (layout.zones or layout.lines):
+        say("The file of --zones has no zone and no line, so there will be no totals.")
     with WholeFiles() as files, progress_bars(show=count != 1) as progress:
         task = progress.add_task(f"Predicting on {step.engine.name}", total=count)
         tables = Tables(files, out, step.names, segments=segments, objects=objects)

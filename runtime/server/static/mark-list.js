@@ -4,7 +4,7 @@ import { element, setText, setValue, show, syncRows } from "./dom.js";
 import { askedNames, distinct, isComplete, markColour, marksOf, nameKey, task, taughtNames } from "./labels.js";
 import { css } from "./legend.js";
 import { chosenMark, setMarks } from "./marking.js";
-import { action, onUpdate, state } from "./state.js";
+import { action, onUpdate, state, update } from "./state.js";
 import { toolName } from "./toolbar.js";
 
 function change(ids, changes) {
@@ -18,7 +18,11 @@ function change(ids, changes) {
 function createMarkRow(row, id) {
   const [select, input, remove] = row.querySelectorAll("select, input, button");
   let named = [id]; // several objects that were clicked before any had a name get it together
-  row.addEventListener("focusin", action(() => (state.frame.chosen = id)));
+  // No action(), which would clear the notice: the page moves the focus here itself.
+  row.addEventListener("focusin", () => {
+    state.frame.chosen = id;
+    update();
+  });
   row.addEventListener("click", action(({ target }) => target !== remove && (state.frame.chosen = id)));
   input.addEventListener("focus", () => {
     named = input.value ? [id] : state.frame.marks.filter(({ name }) => !name).map((mark) => mark.id);

@@ -16,7 +16,7 @@ async function teach() {
   const unnamed = task() === "segmentation" && state.frames.find(({ marks }) => marks.some(({ name }) => !name.trim()));
   if (unnamed) {
     open(unnamed);
-    throw new Error("A mark in this picture has no name. Type what it is, or remove it.");
+    throw new Error("A mark in this picture has no name. Type the name of its class, or remove it.");
   }
   await save();
   await command("POST", "teach/step");
