@@ -19,7 +19,7 @@ from cil.learner.frames import Frame
 from cil.learner.method import Step, load_method
 from cil.learner.outlines.boxes import sam_loader, with_masks_for_boxes
 from cil.learner.proposal import propose
-from cil.learner.reading import Reading
+from cil.learner.reading import ReadOptions
 from cil.learner.report import StepReport, step_report
 from cil.learner.resident import AHEAD, PREPARED, Resident
 from cil.learner.verify import require_runtime
@@ -81,7 +81,7 @@ class Learner:
             check_range(flag, number, 0)
         flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
         flags.check(self._current())
-        reading = Reading.of(self._current(), classes, background, value_range, mask_threshold)
+        reading = ReadOptions.of(self._current(), classes, background, value_range, mask_threshold)
         chosen = {name: str(value) for name, value in (options or {}).items()}
         # Under torchrun every process trains, and the first alone commits.
         commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
@@ -212,7 +212,7 @@ class Learner:
             return  # the others train for long, and write checkpoints
         mixture = load_method("mixture")
         with progress_bars(show=self._progress) as progress:
-            data = Reading.of(previous, None, False, None, None).step_data(frames, progress)
+            data = ReadOptions.of(previous, None, False, None, None).step_data(frames, progress)
             data = with_masks_for_boxes(data, sam_loader(self._device, self._weights), progress)
             manifest = previous.manifest if previous else Manifest.empty(flags.settings(data, {}, mixture.configure))
             step = self._step(data, manifest, previous, progress, seed=0, epochs=None, options={})

@@ -17,7 +17,7 @@ from cil.runtime.model.folder import Snapshot
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     model: Snapshot | None
     classes: Sequence[str] | None
     background: bool
@@ -32,7 +32,7 @@ class Reading:
         background: bool,
         value_range: str | tuple[float, float] | None,
         mask_threshold: int | None,
-    ) -> "Reading":
+    ) -> "ReadOptions":
         check_choice_of_classes(classes, background=background)
         return cls(model, classes, background, readers.wanted_range(model, value_range), mask_threshold)
 

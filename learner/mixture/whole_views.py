@@ -48,7 +48,8 @@ class ViewSampler:
         rarity = max(self._rarity[shown].sum(), self._least) * (_ZOOMED if view.cut.is_zoomed else 1)
         pixels = torch.tensor(view.image), torch.from_numpy(mask.astype(np.int16))
         priority, rarest = rarity / (1 - self._rng.random()), int((self._rarity * shown).argmax())
-        facts = view.cut.is_zoomed, view.number, rarest, view.sample.partly_marked
-        kept = WholeView(priority, features.half(), *pixels, *facts)
+        kept = WholeView(
+            priority, features.half(), *pixels, view.cut.is_zoomed, view.number, rarest, view.sample.partly_marked
+        )
         has_room = len(self.views) < max(LEAST_VIEWS, self._patches // len(features))
         (heapq.heappush if has_room else heapq.heappushpop)(self.views, kept)

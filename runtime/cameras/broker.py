@@ -5,7 +5,7 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cil.runtime.cameras.yaml_entries import Entry
+from cil.runtime.cameras.yaml_entries import YamlEntry
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
 _KEYS = ("host", "port", "username", "password", "tls", "ca_file", "topic", "discovery", "discovery_topic")
@@ -22,7 +22,7 @@ class Broker:
     discovery_topic: str | None = "homeassistant"
 
 
-def read_broker(entry: Entry) -> Broker:
+def read_broker(entry: YamlEntry) -> Broker:
     settings = entry.settings(_KEYS, required=["host"])
     host = settings["host"].expanded().strip()
     if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", host, re.ASCII):
@@ -43,7 +43,7 @@ def read_broker(entry: Entry) -> Broker:
     )
 
 
-def _read_tls(settings: dict[str, Entry]) -> ssl.SSLContext | None:
+def _read_tls(settings: dict[str, YamlEntry]) -> ssl.SSLContext | None:
     authority = settings.get("ca_file")
     if not (settings["tls"].flag() if "tls" in settings else authority):
         return None
@@ -57,7 +57,7 @@ def _read_tls(settings: dict[str, Entry]) -> ssl.SSLContext | None:
         raise authority.mistake(f"{path} cannot be used: {cause}. Name the broker's CA certificate.") from error
 
 
-def _read_topic(entry: Entry | None, default: str) -> str:
+def _read_topic(entry: YamlEntry | None, default: str) -> str:
     topic = entry.expanded().strip("/ ") if entry else default
     if entry and not (re.fullmatch(r"[^$+#][^+#]{0,199}", topic) and topic.isprintable()):
         raise entry.mistake(f"{entry.key} must be a topic without + or #, such as {default}.")

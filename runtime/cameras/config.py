@@ -10,7 +10,7 @@ import msgspec
 
 from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.runtime.cameras.broker import Broker, read_broker
-from cil.runtime.cameras.yaml_entries import Entry, parse, read_text
+from cil.runtime.cameras.yaml_entries import YamlEntry, parse, read_text
 from cil.runtime.errors import CilError
 from cil.runtime.objects.layout import MAX_COORDINATE, NAME_PATTERN, Layout, Line, Zone
 from cil.runtime.server.sources import Source, parse_source
@@ -27,7 +27,7 @@ ShapeKind = TypeVar("ShapeKind", Zone, Line)
 
 
 @dataclass(frozen=True)
-class View:
+class CameraView:
     """What is looked at and counted, whatever the frames come from."""
 
     region: Region
@@ -38,7 +38,7 @@ class View:
 class CameraConfig:
     name: str
     source: Source
-    view: View
+    view: CameraView
     look_every: float = LOOK_EVERY_SECONDS
 
 
@@ -56,12 +56,12 @@ def read_site(path: Path, look_every: float = LOOK_EVERY_SECONDS) -> Site:
     return Site(cameras, read_broker(settings["mqtt"]) if "mqtt" in settings else None, path)
 
 
-def read_camera_view(path: Path, camera: str | None = None) -> View:
+def read_camera_view(path: Path, camera: str | None = None) -> CameraView:
     """From a zones file, or from one camera of a cameras file. No source is opened."""
     return view_of(find_view(parse(read_text(path), path), camera))
 
 
-def find_view(root: Entry, camera: str | None) -> Entry:
+def find_view(root: YamlEntry, camera: str | None) -> YamlEntry:
     if "cameras" not in root.named():
         root.settings(_LAYOUT_KEYS)
         return root
@@ -74,12 +74,12 @@ def find_view(root: Entry, camera: str | None) -> Entry:
     return cameras[camera]
 
 
-def view_of(entry: Entry) -> View:
+def view_of(entry: YamlEntry) -> CameraView:
     settings = entry.settings(_CAMERA_KEYS)
-    return View(_read_region(settings), _read_layout(entry, settings))
+    return CameraView(_read_region(settings), _read_layout(entry, settings))
 
 
-def _camera_entries(cameras: Entry) -> dict[str, Entry]:
+def _camera_entries(cameras: YamlEntry) -> dict[str, YamlEntry]:
     entries = cameras.named()
     if not 0 < len(entries) <= MAX_CAMERAS:
         raise cameras.mistake(f"cameras must hold from 1 to {MAX_CAMERAS} cameras.")
@@ -88,12 +88,12 @@ def _camera_entries(cameras: Entry) -> dict[str, Entry]:
     return entries
 
 
-def _check_name(entry: Entry) -> None:
+def _check_name(entry: YamlEntry) -> None:
     if not re.match(NAME_PATTERN, entry.key):
         raise entry.mistake("A name must be one line of 1 to 100 characters.")
 
 
-def _read_camera(entry: Entry, look_every: float) -> CameraConfig:
+def _read_camera(entry: YamlEntry, look_every: float) -> CameraConfig:
     settings, view = entry.settings(_CAMERA_KEYS, required=["source"]), view_of(entry)
     with settings["source"].blamed():
         source = parse_source(settings["source"].expanded(), folder=entry.path.parent, may_be_unplugged=True)
@@ -105,7 +105,7 @@ def _read_camera(entry: Entry, look_every: float) -> CameraConfig:
     return CameraConfig(entry.key, source, view, look_every)
 
 
-def _read_region(settings: Mapping[str, Entry]) -> Region:
+def _read_region(settings: Mapping[str, YamlEntry]) -> Region:
     words: dict[str, str | None] = {"roi": None, "tile": None}
     region = Region()
     for key in words:
@@ -116,7 +116,7 @@ def _read_region(settings: Mapping[str, Entry]) -> Region:
     return region
 
 
-def _read_layout(entry: Entry, settings: Mapping[str, Entry]) -> Layout:
+def _read_layout(entry: YamlEntry, settings: Mapping[str, YamlEntry]) -> Layout:
     fields: dict[str, Any] = {}
     if "zones" in settings:
         fields["zones"] = [_read_shape(shape, Zone) for shape in settings["zones"].named().values()]
@@ -129,7 +129,7 @@ def _read_layout(entry: Entry, settings: Mapping[str, Entry]) -> Layout:
         return msgspec.convert(fields, Layout)
 
 
-def _read_shape(entry: Entry, kind: type[ShapeKind]) -> ShapeKind:
+def _read_shape(entry: YamlEntry, kind: type[ShapeKind]) -> ShapeKind:
     _check_name(entry)
     if entry.key == "anchor" and entry.is_word:
         raise entry.mistake("anchor belongs inside a shape. Write the shape with `points:`, and put it beside them.")
@@ -143,7 +143,7 @@ def _read_shape(entry: Entry, kind: type[ShapeKind]) -> ShapeKind:
         return msgspec.convert(fields, kind)
 
 
-def _read_point(entry: Entry) -> list[float]:
+def _read_point(entry: YamlEntry) -> list[float]:
     if len(entry.items()) != 2:
         raise entry.mistake("Points are pairs of x and y in pixels, such as [[0, 120], [640, 120]].")
     return [number.number(-MAX_COORDINATE, MAX_COORDINATE) for number in entry.items()]

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from cil.runtime.cameras.config import find_view, view_of
-from cil.runtime.cameras.yaml_entries import Entry, Mistake, parse, read_text
+from cil.runtime.cameras.yaml_entries import Mistake, YamlEntry, parse, read_text
 from cil.runtime.errors import CilError
 from cil.runtime.files import TEMPORARY_PREFIX, write_through
 from cil.runtime.objects.layout import Layout, Shape
@@ -27,7 +27,7 @@ def save_layout(path: Path, camera: str, layout: Layout) -> None:
         _replace_file(path.resolve(), text.encode())
 
 
-def _with_block(text: str, view: Entry, key: str, shapes: Sequence[Shape]) -> str:
+def _with_block(text: str, view: YamlEntry, key: str, shapes: Sequence[Shape]) -> str:
     lines = text.splitlines()
     first = last = len(lines)
     indent = 0
@@ -67,7 +67,7 @@ def _scalar(text: str) -> str:
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**6).strip()
 
 
-def _check(old: str, new: str, view: Entry, camera: str, key: str, layout: Layout) -> None:
+def _check(old: str, new: str, view: YamlEntry, camera: str, key: str, layout: Layout) -> None:
     """Braces and aliases can make an edit by lines go wrong, or reach another camera."""
     try:
         saved = getattr(view_of(find_view(parse(new, view.path), camera)).layout, key)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cil.runtime.cameras.config import CameraConfig, Site, View, read_camera_view, read_site
+from cil.runtime.cameras.config import CameraConfig, CameraView, Site, read_camera_view, read_site
 from cil.runtime.cameras.yaml_entries import parse, read_text
 from cil.runtime.errors import CilError
 from cil.runtime.objects.layout import Layout
@@ -28,7 +28,7 @@ def plan_site(
     frames = parse_source(source)
     if frames.rate:  # a recording's faults are known now, and waiting would not mend them
         region.box(frames.first_frame())
-    view = View(region, _read_zones(zones) if zones else Layout())
+    view = CameraView(region, _read_zones(zones) if zones else Layout())
     return Site((CameraConfig(DEFAULT_NAME, frames, view, look_every),), path=zones)
 
 

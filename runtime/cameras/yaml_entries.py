@@ -28,7 +28,7 @@ class Mistake(CilError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class YamlEntry:
     """A key and its value. A message never shows the value, which may be a password."""
 
     path: Path
@@ -63,15 +63,15 @@ class Entry:
     def is_word(self) -> bool:
         return isinstance(self.node, yaml.ScalarNode)
 
-    def named(self) -> dict[str, "Entry"]:
+    def named(self) -> dict[str, "YamlEntry"]:
         """A mapping whose keys the user chooses."""
         if self.is_empty:
             return {}
         if not isinstance(self.node, yaml.MappingNode):
             raise self.mistake(f"{self.key} must hold lines of the form `name: value`, with no dash before them.")
-        entries: dict[str, Entry] = {}
+        entries: dict[str, YamlEntry] = {}
         for key, value in self.node.value:
-            entry = Entry(self.path, str(key.value).strip(), key.start_mark.line + 1, value)
+            entry = YamlEntry(self.path, str(key.value).strip(), key.start_mark.line + 1, value)
             if not isinstance(key, yaml.ScalarNode):
                 raise entry.mistake("A name must be plain text.")
             if entry.key in entries:
@@ -80,7 +80,7 @@ class Entry:
         merged = entries.pop("<<").items() if "<<" in entries else []
         return {key: entry for other in reversed(merged) for key, entry in other.named().items()} | entries
 
-    def settings(self, known: Sequence[str], required: Sequence[str] = ()) -> dict[str, "Entry"]:
+    def settings(self, known: Sequence[str], required: Sequence[str] = ()) -> dict[str, "YamlEntry"]:
         """A mapping with fixed keys. Those without a value are left out."""
         entries = self.named()
         for key, entry in entries.items():
@@ -93,10 +93,10 @@ class Entry:
                 raise self.mistake(f"{self.key} needs a line `{key}: ...`.")
         return {key: entry for key, entry in entries.items() if not entry.is_empty}
 
-    def items(self) -> list["Entry"]:
+    def items(self) -> list["YamlEntry"]:
         """A lone value is a list of one."""
         nodes = self.node.value if self.is_list else [self.node]
-        return [Entry(self.path, self.key, node.start_mark.line + 1, node) for node in nodes]
+        return [YamlEntry(self.path, self.key, node.start_mark.line + 1, node) for node in nodes]
 
     def text(self) -> str:
         if not (isinstance(self.node, yaml.ScalarNode) and self.node.tag.startswith(_PLAIN_TAG)):
@@ -146,7 +146,7 @@ def read_text(path: Path) -> str:
         raise Mistake(f"{path}, line {line}: This is not UTF-8. Save the file in that encoding.") from error
 
 
-def parse(text: str, path: Path) -> Entry:
+def parse(text: str, path: Path) -> YamlEntry:
     try:
         node = yaml.compose(text, yaml.SafeLoader) or yaml.ScalarNode(f"{_PLAIN_TAG}null", "")
     except yaml.MarkedYAMLError as error:
@@ -156,7 +156,7 @@ def parse(text: str, path: Path) -> Entry:
         raise Mistake(f"{path}, line {line}: There is a control character here. Remove it.") from None
     except RecursionError:
         raise CilError(f"{path} is nested too deeply. Write it as docs/cameras.md shows.") from None
-    return Entry(path, "The file", 1, node)
+    return YamlEntry(path, "The file", 1, node)
 
 
 def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, path: Path) -> Mistake:

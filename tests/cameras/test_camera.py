@@ -12,7 +12,7 @@ from support import GREEN, RED, toy_step
 from video.clips import counting, cut_short
 
 from cil.runtime.cameras.camera import Camera
-from cil.runtime.cameras.config import CameraConfig, View
+from cil.runtime.cameras.config import CameraConfig, CameraView
 from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
@@ -38,7 +38,7 @@ class Rig:
     def __init__(self, model, region, look_every):
         self.model, self._frames, self._results, self._time = model, queue.Queue(), queue.Queue(), 0.0
         source = Source("rig", lambda: iter(self._frames.get, None))
-        self.camera = Camera(CameraConfig("rig", source, View(region, ALL), look_every))
+        self.camera = Camera(CameraConfig("rig", source, CameraView(region, ALL), look_every))
         self.camera.results.subscribe(self._results.put)
         self.learn({"red": RED})
 

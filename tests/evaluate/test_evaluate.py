@@ -18,7 +18,7 @@ from cil.runtime.model import history
 from cil.tools.commands.evaluate import app
 from cil.tools.evaluate import evaluate_model
 from cil.tools.evaluate.calibration import calibration_of
-from cil.tools.evaluate.pictures import LONG_SIDE, Mistake
+from cil.tools.evaluate.pictures import LONG_SIDE, ErrorKind
 
 SHAPE = (48, 64)
 
@@ -168,7 +168,7 @@ def test_the_page_draws_the_errors_of_the_worst_images_and_says_that_it_holds_th
     pictures = [
         np.asarray(Image.open(io.BytesIO(base64.b64decode(text)))) for text in re.findall(r"base64,(.*?)\"", page)
     ]
-    places = {Mistake.CONFUSED: (5, 7), Mistake.MISSED: (10, 5), Mistake.FALSE: (45, 22)}
+    places = {ErrorKind.CONFUSED: (5, 7), ErrorKind.MISSED: (10, 5), ErrorKind.FALSE: (45, 22)}
     for errors, (fault, (x, y)) in zip(pictures[2::3], places.items(), strict=True):
         np.testing.assert_allclose(errors[y * LONG_SIDE // 64, x * LONG_SIDE // 64], fault.value[1], atol=45)
         assert errors[-5, -5].max() < 10

@@ -40,13 +40,13 @@ _OPENCVS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", 
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     name: str
     state: State
     detail: str  # with the remedy, unless all is well
 
 
-def examine(folder: ModelFolder) -> list[Finding]:
+def examine(folder: ModelFolder) -> list[CheckResult]:
     checks: dict[str, Callable[[], Verdict]] = {
         "cil": _cil,
         "machine": _machine,
@@ -60,7 +60,7 @@ def examine(folder: ModelFolder) -> list[Finding]:
         "engine cache": _cache,
         "model": lambda: _model(folder),
     }
-    return [Finding(name, *_verdict(check)) for name, check in checks.items()]
+    return [CheckResult(name, *_verdict(check)) for name, check in checks.items()]
 
 
 def _verdict(check: Callable[[], Verdict]) -> Verdict:

@@ -20,7 +20,7 @@ _IGNORED_COLOUR = (150, 150, 150)
 _TINT, _MISTAKE_TINT = 0.35, 0.85
 
 
-class Mistake(Enum):
+class ErrorKind(Enum):
     """Its words and its colour. People who confuse red and green can tell these apart."""
 
     MISSED = "missed", (60, 170, 255)
@@ -63,14 +63,14 @@ class Painter:
         truth = self._example.truth
         wrong = (truth != found) & (truth != IGNORE)
         places = {
-            Mistake.FALSE: wrong & (truth == 0),
-            Mistake.MISSED: wrong & (found == 0),
-            Mistake.CONFUSED: wrong & (truth != 0) & (found != 0),
+            ErrorKind.FALSE: wrong & (truth == 0),
+            ErrorKind.MISSED: wrong & (found == 0),
+            ErrorKind.CONFUSED: wrong & (truth != 0) & (found != 0),
         }
         picture = self._faded()
         for mistake, inside in places.items():
             _tint(picture, self._shrink(inside), mistake.value[1], _MISTAKE_TINT)
-        return _panel("Errors", picture, [mistake.value for mistake in Mistake if places[mistake].any()])
+        return _panel("Errors", picture, [mistake.value for mistake in ErrorKind if places[mistake].any()])
 
     def boxes(self, title: str, objects: Sequence[LabelledObject]) -> Panel:
         key = {label: self._key_of(label) for label in sorted({found.label for found in objects})}
@@ -78,7 +78,7 @@ class Painter:
             title, self._framed(self._photo, ((found, key[found.label][1]) for found in objects)), key.values()
         )
 
-    def wrong_boxes(self, mistakes: Mapping[Mistake, Sequence[LabelledObject]]) -> Panel:
+    def wrong_boxes(self, mistakes: Mapping[ErrorKind, Sequence[LabelledObject]]) -> Panel:
         coloured = ((found, mistake.value[1]) for mistake, objects in mistakes.items() for found in objects)
         key = [mistake.value for mistake, objects in mistakes.items() if objects]
         return _panel("Errors", self._framed(self._faded(), coloured), key)

@@ -13,7 +13,7 @@ from cil.learner.scoring import Scorer
 from cil.runtime.arrays import Array
 from cil.tools.evaluate.answered import AnsweredImage
 from cil.tools.evaluate.objects import Matching
-from cil.tools.evaluate.pictures import Mistake, Painter, Panel
+from cil.tools.evaluate.pictures import ErrorKind, Painter, Panel
 
 Pairs = tuple[Array, Array, Array]  # true labels, answers, and how often they meet
 _MOST_FINDINGS = 3
@@ -72,7 +72,7 @@ class WorstImages:
             return [f"Labelled {truth}", f"Answered {answer}{score}"], (painter.photo(),)
         if self._data.boxes_only:
             findings = [*self._count_objects(matching.missed, "missed"), *self._count_objects(matching.false, "false")]
-            mistakes = {Mistake.MISSED: matching.missed, Mistake.FALSE: matching.false}
+            mistakes = {ErrorKind.MISSED: matching.missed, ErrorKind.FALSE: matching.false}
             answered = [*matching.found, *matching.false]
             return findings, (
                 painter.boxes("Labels", example.objects),

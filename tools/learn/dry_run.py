@@ -11,7 +11,7 @@ from cil.learner.dataset import Dataset
 from cil.learner.flags import FixedFlags
 from cil.learner.mixture import recipe
 from cil.learner.outlines.boxes import SamLoader, plan_for_boxes
-from cil.learner.reading import Reading
+from cil.learner.reading import ReadOptions
 from cil.learner.records import is_learned
 from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.model.manifest import Manifest, Settings
@@ -39,7 +39,7 @@ def describe_folder(
     snapshot = ModelFolder(model).load() if ModelFolder(model).exists() else None
     flags.check(snapshot)
     with progress_bars() as progress:
-        data = Reading.of(snapshot, classes, background, value_range, mask_threshold).folder(folder, progress)
+        data = ReadOptions.of(snapshot, classes, background, value_range, mask_threshold).folder(folder, progress)
     if sheet:
         write_contact_sheet(data, sheet, load_sam)
     settings = _settings(data, snapshot, flags)

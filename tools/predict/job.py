@@ -39,7 +39,7 @@ class PredictedImage:
 
 
 @dataclass
-class Job:
+class PredictionRun:
     """An input that cannot be predicted becomes a problem, and the run goes on. A failed write ends it."""
 
     step: LoadedStep

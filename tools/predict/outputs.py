@@ -17,7 +17,7 @@ from cil.runtime.objects.found import FoundObject
 from cil.runtime.objects.layout import Layout
 from cil.runtime.predictor import Prediction
 from cil.runtime.vision.overlay import encode_confidence, encode_jpeg, encode_mask
-from cil.tools.predict.plan import Plan
+from cil.tools.predict.plan import InputPlan
 
 OBJECT_COLUMNS = ("path", "frame", "id", "class", "score", "x", "y", "width", "height", "area")
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
@@ -63,7 +63,7 @@ class Pictures:
     def confidence_path(self, stem: str) -> Path:
         return self.out / "confidence" / f"{stem}.png"
 
-    def refuse_overwriting(self, plan: Plan) -> None:
+    def refuse_overwriting(self, plan: InputPlan) -> None:
         stems = [*(image.stem for image in plan.images), *(video.frame_stem(0) for video in plan.videos)]
         targets = [self.mask_path(stem) for stem in stems if self.masks]
         targets += [self.confidence_path(stem) for stem in stems if self.confidence]

@@ -25,7 +25,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Plan:
+class InputPlan:
     images: list[Input]
     videos: list[Input]
     skipped: list[str]  # paths, as the tables would list them
@@ -38,12 +38,12 @@ class Plan:
         return [f"Skipped {some(paths)}: not a kind of image or video that cil reads." for paths in kinds.values()]
 
 
-def plan_inputs(source: Path) -> Plan:
+def plan_inputs(source: Path) -> InputPlan:
     if not source.exists():
         raise CilError(f"{source} does not exist. Name an image, a video or a folder of them.")
     if not source.is_dir():
         only = [Input(source, source.name, source.stem)]
-        return Plan([], only, []) if source.suffix.lower() in VIDEO_SUFFIXES else Plan(only, [], [])
+        return InputPlan([], only, []) if source.suffix.lower() in VIDEO_SUFFIXES else InputPlan(only, [], [])
     labelled = (source / "images").is_dir() and (source / "masks").is_dir()
     root = source / "images" if labelled else source
     files = find_files(root)
@@ -54,7 +54,7 @@ def plan_inputs(source: Path) -> Plan:
     # A video's masks are numbered, and so may be the stills that were cut from it.
     numbered = {name_key(_FRAME_NUMBER.sub("", image.stem)) for image in images if _FRAME_NUMBER.search(image.stem)}
     videos = _name_outputs(video_files, source, root, taken=numbered)
-    plan = Plan(images, videos, [file.relative_to(source).as_posix() for file in skipped])
+    plan = InputPlan(images, videos, [file.relative_to(source).as_posix() for file in skipped])
     if not images and not videos:
         seen = f", only {some(plan.skipped)}" if skipped else ""
         raise CilError(

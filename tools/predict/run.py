@@ -14,7 +14,7 @@ from cil.runtime.objects.layout import Layout
 from cil.runtime.predictor import LoadedStep
 from cil.runtime.progress import progress_bars
 from cil.runtime.vision.region import Region
-from cil.tools.predict.job import Job
+from cil.tools.predict.job import PredictionRun
 from cil.tools.predict.outputs import Pictures, Tables, Wanted
 from cil.tools.predict.plan import Input, plan_inputs
 
@@ -73,7 +73,7 @@ def predict_into(
         task = progress.add_task(f"Predicting on {step.engine.name}", total=count)
         tables = Tables(files, out, step.names, segments=segments, objects=objects)
         ahead = workers + 1  # one more decodes or writes while the others are in the engine
-        job = Job(step, wanted, pictures, tables, ahead, lambda: progress.advance(task), problems=unreadable)
+        job = PredictionRun(step, wanted, pictures, tables, ahead, lambda: progress.advance(task), problems=unreadable)
         job.run_images(plan.images)
         for item, video in videos.items():
             job.run_video(item, video)

@@ -23,7 +23,7 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     """A call gets any number of answers of the kind "progress", and then one other."""
 
     number: int

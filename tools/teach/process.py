@@ -15,7 +15,7 @@ from typing import Any
 
 from cil.runtime.errors import CilError
 from cil.runtime.server.limits import Refusal
-from cil.tools.teach.messages import Answer, Call, Cancelled, Setup
+from cil.tools.teach.messages import Call, Cancelled, Reply, Setup
 
 OnProgress = Callable[[str, int, int], object]
 
@@ -77,7 +77,7 @@ class WorkerProcess:
         while self._pending:
             self._pending.popitem()[1][0].set_exception(Refusal(503, death))
 
-    def _settle(self, answer: Answer) -> None:
+    def _settle(self, answer: Reply) -> None:
         future, on_progress = self._pending[answer.number]
         if answer.kind == "progress":
             if on_progress:

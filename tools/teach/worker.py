@@ -15,7 +15,7 @@ from typing import Any
 
 from cil.runtime.errors import CilError
 from cil.runtime.server.heap import share_one_heap, trim_memory
-from cil.tools.teach.messages import Answer, Call, Cancelled, Setup
+from cil.tools.teach.messages import Call, Cancelled, Reply, Setup
 
 log = logging.getLogger(__name__)
 
@@ -54,20 +54,20 @@ class Worker:
         self._outline_thread.submit(lambda: None).result()
 
     def _progress_of(self, number: int) -> Callable[[str, int, int], None]:
-        return lambda *progress: self._send(Answer(number, "progress", progress))
+        return lambda *progress: self._send(Reply(number, "progress", progress))
 
     def _answer(self, call: Call, method: Callable[..., Any]) -> None:
         try:
-            answer = Answer(call.number, "done", method(*call.arguments))
+            answer = Reply(call.number, "done", method(*call.arguments))
         except Cancelled:
-            answer = Answer(call.number, "cancelled", None)
+            answer = Reply(call.number, "cancelled", None)
         except CilError as error:
-            answer = Answer(call.number, "refused", str(error))
+            answer = Reply(call.number, "refused", str(error))
         except Exception as error:
-            answer = Answer(call.number, "refused", _explain(error))
+            answer = Reply(call.number, "refused", _explain(error))
         self._send(answer)
 
-    def _send(self, answer: Answer) -> None:
+    def _send(self, answer: Reply) -> None:
         with self._sending:
             self._connection.send(answer)
 
