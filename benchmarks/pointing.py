@@ -1,10 +1,11 @@
 """How good is a class that is taught by pointing, beside one that is taught from masks?
 
-VOC 15-1, with five images for each of the five later classes. The pointing is simulated from the true masks: an object
-is a connected region, and each click goes to the middle of the largest mistake.
+VOC 15-1, with the first five images for each of the five later classes. The pointing is simulated from the true masks:
+an object is a connected region, and each click goes to the middle of the largest mistake.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -88,6 +89,10 @@ def pointed_frame(way: str, image: Pixels, mask: Array, name: str, cache_folder:
     return Frame(image, [Mark(name, found) for found in ways[way]() if found.any()])
 
 
+def first_by_file_name(data: Dataset) -> Dataset:
+    return replace(data, samples=tuple(sorted(data.samples, key=lambda sample: sample.name)[:IMAGES]))
+
+
 def measure(trial: Trial, base: Path, steps: list[Dataset], way: str, cache_folder: Path) -> None:
     learner, overlaps = Learner(model := trial.model(way, base)), []
     for data in steps:
@@ -106,7 +111,7 @@ def main() -> None:
     arguments = command_line(__doc__, *WAYS)
     trial = arguments.trial("voc")
     base = trial.learn(trial.model("base15"), trial.names[:OLD_CLASSES])
-    steps = [trial.step([name], slice(IMAGES)) for name in trial.names[OLD_CLASSES:]]
+    steps = [first_by_file_name(trial.step([name])) for name in trial.names[OLD_CLASSES:]]
     print_row("Labels", "Their IoU with the truth", "New classes", "Each")
     for way in arguments.only:
         measure(trial, base, steps, way, arguments.work / "features")
