@@ -11,7 +11,8 @@ MID_GREY = np.array([2, 0, 0], np.float32).reshape(1, 3, 1, 1)
 SURROUND_CELLS = 5
 FINE, COARSE, ROUGH = 3, 7, 5  # sides of the averaged squares, in pixels
 SURROUND_SCALE, DETAIL_SCALE = 3.0, 5.0
-TERMS, HUE_TERMS, SURROUND_HUE_TERMS = 10, (1, 2, 4, 5), (4, 5)
+TERMS, HUE_TERMS = 10, (1, 2, 4, 5)
+HUE_CONTRAST_TERMS, BRIGHTNESS_CONTRAST_TERMS = (4, 5), (3, 7, 8)  # signed: a pixel less what lies around it
 # The most log-odds that they may add against another class. Green says plant and not soil, but not weed and not crop.
 MAX_RIVAL_EVIDENCE = 1.0
 MAX_EVIDENCE = 5.0  # the most log-odds that the terms may add or take, so that colour alone never makes an object

@@ -10,16 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cil.export.pixel_terms import HUE_TERMS, SURROUND_HUE_TERMS, TERMS
+from cil.export.pixel_terms import BRIGHTNESS_CONTRAST_TERMS, HUE_CONTRAST_TERMS, HUE_TERMS, TERMS
 from cil.learner.mixture.adam import cross_entropy, minimise
 from cil.learner.mixture.contest import Cells, Contest
 from cil.learner.mixture.drawing import Canvas
 from cil.learner.mixture.gains import ramp
 from cil.learner.mixture.replay import Draws
 
-UPDATES, BATCH, RATE = 120, 96, 0.06
+UPDATES, BATCH, RATE = 120, 96, 0.25
 WEIGHT_DECAY = 1e-3
-SURROUND_HUE_DECAY = 300  # times as strong: beside a blue thing, plain ground is yellower than its surround too
+# Times as strong, against halos: plain ground is yellower than its surround beside a blue thing, and darker beside a
+# bright one. Brightness gets less, because a shadow leaves only its contrast to go by.
+CONTRAST_DECAY = dict.fromkeys(HUE_CONTRAST_TERMS, 300) | dict.fromkeys(BRIGHTNESS_CONTRAST_TERMS, 30)
 FAINT_HUE = 0.7  # the standard deviation of a hue term at which its weight is halved
 TRUST_RAMP = (0.03, 0.10)  # the shares of the held-out loss that a fit must save to be used at all, and in full
 LEAD = 1.0  # log-odds. Where pixel weights keep its edges from swelling, a class may be drawn more readily
@@ -73,7 +75,7 @@ def extended(earlier: PixelWeights, today: PixelWeights, novelty: Tensor, cells:
 def _fit(cells: Cells, blank: PixelWeights, draws: Draws) -> PixelWeights:
     weights = PixelWeights(*(tensor.clone() for tensor in blank))
     decay = WEIGHT_DECAY * BATCH * cells.truth[..., 1:].sum(1).mean(0)  # [T] in proportion to a class's pixels
-    by_term = decay.new_tensor([SURROUND_HUE_DECAY if term in SURROUND_HUE_TERMS else 1 for term in range(TERMS)])
+    by_term = decay.new_tensor([CONTRAST_DECAY.get(term, 1) for term in range(TERMS)])
     picks = iter(draws.choices(torch.ones_like(cells.half), UPDATES, BATCH))
 
     def loss() -> Tensor:

@@ -7,9 +7,11 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw
 from typer.testing import CliRunner
 
+from cil import Learner, Predictor
 from cil.tools.cli import app
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/inspect-defects.md"
@@ -81,3 +83,16 @@ def test_the_guide_finds_both_defects_and_passes_good_parts(tmp_path, monkeypatc
     with Path("out/objects.csv").open() as table:
         found = {(Path(row["path"]).stem, row["class"]) for row in csv.DictReader(table)}
     assert found == {("pit0", "pit"), ("scratch0", "scratch")}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_dark_class_puts_no_halo_around_a_later_bright_one(tmp_path, seed):
+    rng, learner = np.random.default_rng(seed), Learner(tmp_path / "model")
+    write_parts(tmp_path / "pits", rng, pit=6, good=1)
+    write_parts(tmp_path / "scratches", rng, scratch=6)
+    learner.learn(tmp_path / "pits", size=SIZE_WH)
+    learner.learn(tmp_path / "scratches")
+    predictor = Predictor(tmp_path / "model")
+    for _ in range(10):
+        labels = predictor.predict(np.asarray(draw_part("scratch", rng)[0].convert("RGB"))).labels
+        assert {NAMES[value] for value in np.unique(labels)} == {"background", "scratch"}
