@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 from typer.testing import CliRunner
 
 from cil import Learner, Predictor
@@ -74,6 +74,10 @@ def test_the_guide_finds_both_defects_and_passes_good_parts(tmp_path, monkeypatc
     for defect in NAMES[1:]:
         assert (scores["found_in"][defect], scores["falsely_found_in"][defect]) == (100, 0)
 
+    # A sensitivity moves doubtful pixels, and a sharp photograph has none.
+    for path in Path("checks/images").iterdir():
+        Image.open(path).filter(ImageFilter.GaussianBlur(1)).save(path)
+    scores = run(check_again)
     run(adjust)
     adjusted = run(check_again)
     assert adjusted["recall"]["pit"] >= scores["recall"]["pit"]
