@@ -96,11 +96,12 @@ class Canvas:
         """`terms` [cells, CELL², TERMS] to log-odds [cells, CELL², classes]."""
         return F.linear(terms, weight, bias).clamp(-MAX_EVIDENCE, MAX_EVIDENCE)
 
-    def strongest_evidence(self, image: Tensor, classes: ClassWeights) -> Tensor:
-        """[patches, C] The most log-odds that any pixel of a patch adds to a class, and at least 0."""
+    def strongest_evidence(self, image: Tensor, classes: ClassWeights, boost: Tensor) -> Tensor:
+        """[patches, C] The most log-odds that drawing adds to a class in any pixel of a patch, and at least 0."""
         terms = pixel_terms(self.planes(image)).permute(1, 2, 0)
         evidence = self.evidence(terms, classes.pixel_weight, classes.pixel_bias).permute(2, 0, 1)
-        return F.max_pool2d(evidence, PATCH).flatten(1).T.clamp(min=0)
+        strongest = F.max_pool2d(evidence, PATCH).flatten(1).T
+        return (strongest + (classes.gain * boost).log()).clamp(min=0)
 
     @cached_property
     def _neighbours(self) -> Tensor:

@@ -25,7 +25,7 @@ class Patches:
     boxes: Tensor  # [n, cells, 5] the distances to that object's sides, and the cell's centredness
     weight: Tensor  # [n] how many of the step's patches it stands for
     image: Tensor  # [n] equal for patches of one image
-    evidence: Tensor  # [n, old classes] the most log-odds that the patch's pixels add, or zeros [n, 1]
+    evidence: Tensor  # [n, old classes] the most log-odds that drawing adds in the patch, or zeros [n, 1]
     labels: int
 
     def shares(self, chosen: Tensor) -> tuple[Tensor, Tensor]:

@@ -62,14 +62,15 @@ def _sample(
 ) -> tuple[Patches, list[WholeView]]:
     """The one pass of the backbone over the step's images.
 
-    A false alarm may owe much to its colour, so confirmed background is sampled with the old classes' pixel evidence.
+    A false alarm may owe much to its colour, gain and boost, so confirmed background is sampled with what those add.
     """
     settings, where = step.manifest.settings, step.device.where
     patches = PatchSampler(step.data.pixel_counts, patch_grid(settings.size), generator)
     whole, canvas = ViewSampler(step.data, settings.size, step.seed), Canvas.of(settings, where)
     corrected = old.classes if old and len(step.values) == 1 else None
+    boost = torch.tensor(boosts(step.manifest, old.values if old else ()), device=where)
     for features, view in backbone.features((view.image, view) for view in step_views(step)):
-        evidence = canvas.strongest_evidence(torch.tensor(view.image), corrected) if corrected else None
+        evidence = canvas.strongest_evidence(torch.tensor(view.image), corrected, boost) if corrected else None
         patches.add(features, view, evidence)
         whole.add(features, view)
     return patches.patches(), whole.views
