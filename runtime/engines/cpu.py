@@ -70,6 +70,8 @@ class CpuBackend:
         options.intra_op_num_threads = self._threads
         # Threads that spin on after a run take the cores from the next stage, and from decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A planned block comes on top of the first run's buffers, and doubles the memory of a head's pixel scores.
+        options.enable_mem_pattern = part != "head"
         runtime = import_onnxruntime()
         try:
             if part == "backbone":
