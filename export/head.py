@@ -8,7 +8,6 @@ import numpy as np
 from onnx import TensorProto
 
 from cil.export.boxes import BOX_OUTPUTS, add_box_votes
-from cil.export.classifier import classification_head as classification_head  # where release 0.1 has it
 from cil.export.graph import Graph
 from cil.export.pixel_terms import MAX_EVIDENCE, MAX_RIVAL_EVIDENCE, TERMS, pixel_terms
 from cil.export.pooling import boost_faint, pool_similar

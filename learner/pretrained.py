@@ -25,8 +25,6 @@ class PublishedWeights:
         return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{FILE_NAME}"
 
 
-Source = PublishedWeights  # its name in release 0.1
-
 SOURCES = {
     "dinov2-small": PublishedWeights(
         "facebook/dinov2-small",

@@ -93,6 +93,3 @@ def _cheapest_pair(prototypes: Prototypes) -> tuple[float, Tensor]:
     cost = torch.cdist(prototypes.means, prototypes.means).square() * count.outer(count) / (count + count[:, None])
     lowest, place = cost.fill_diagonal_(torch.inf).flatten().min(0)
     return float(lowest / count.sum().sqrt()), torch.stack([place // len(prototypes), place % len(prototypes)])
-
-
-merge_centres = merge_prototypes  # its name in release 0.1

@@ -61,11 +61,6 @@ class Discriminant:
             unknown=settings.unknown,
         )
 
-    @property
-    def rivals(self) -> Tensor:
-        """The name that `normalised_means` has in release 0.1."""
-        return self.normalised_means
-
     def __call__(self, features: Tensor) -> Tensor:
         """[n, D] to mask values [n]."""
         whitened = (features - self.origin) @ self.whitening

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from operator import attrgetter
 
 import numpy as np
 import torch
@@ -19,8 +18,6 @@ class Prototypes:
     means: Tensor  # [R, D]
     count: Tensor  # [R] features behind it
     images: Tensor  # [R] at least this many images stand behind it
-
-    centre = property(attrgetter("means"))  # its name in release 0.1
 
     def __len__(self) -> int:
         return len(self.value)
@@ -41,8 +38,6 @@ class Memory:
     covariance: Tensor  # [D, D] of a feature around its own prototype
     mean: Tensor  # [D]
     std: Tensor  # [D]
-
-    rows, unit = property(attrgetter("prototypes")), property(attrgetter("std"))  # their names in release 0.1
 
     @classmethod
     def empty(cls, mean: Tensor, std: Tensor) -> "Memory":
@@ -120,6 +115,3 @@ def tensor_bytes(count: int, rank: int, width: int) -> int:
 def _to_int8(vectors: Tensor) -> tuple[Tensor, Tensor]:
     scale = vectors.abs().amax(1).clamp(min=1e-12) / 127
     return (vectors / scale[:, None]).round(), scale
-
-
-Rows = Prototypes  # its name in release 0.1

@@ -41,9 +41,6 @@ class ProcessGroup:
         return tensor.cpu().numpy().tobytes()
 
 
-World = ProcessGroup  # its name in release 0.1
-
-
 def join_group(where: torch.device) -> ProcessGroup:
     if not distributed.is_available():
         return ProcessGroup(where)

@@ -4,11 +4,8 @@ The names in `__all__` are the public interface. Everything else may change betw
 """
 
 import os
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from cil.runtime.moved import MovedModules
 
 if TYPE_CHECKING:
     from cil.learner.frames import Frame, Mark
@@ -21,8 +18,6 @@ __all__ = ["CilError", "Frame", "Learner", "Mark", "Predictor"]
 
 # ONNX Runtime would otherwise keep a log in the user's cache, and send it to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "CilError": "cil.runtime.errors",

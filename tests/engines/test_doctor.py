@@ -19,7 +19,8 @@ from cil.runtime.engines import gpu as driver
 from cil.runtime.engines import trt
 from cil.runtime.engines.gpu import Gpu
 from cil.runtime.model.folder import ModelFolder
-from cil.tools import doctor, doctor_engines
+from cil.tools import doctor
+from cil.tools.doctor import engines as doctor_engines
 from cil.tools.doctor import acceptance, peaks
 
 USERS_SETTINGS = {"CIL_SOURCE": "no-such-video.mp4", "CIL_TOKEN": "the-users-own-token"}  # they must not reach the test

@@ -28,9 +28,6 @@ class StepFlags:
     budget: int | None = None
 
 
-Recipe = StepFlags  # its name in release 0.1
-
-
 @dataclass(frozen=True)
 class Contender:
     name: str

@@ -235,8 +235,6 @@ def _with_shorter_side(image: Pixels, side: int) -> SizeWH:
     return width * side // min(width, height), height * side // min(width, height)
 
 
-open_source = open_splits  # its name in release 0.1
-
 # A file that only one distribution has, at its top.
 _LANDMARKS: dict[str, Callable[[_Root, Progress | None], Splits]] = {
     "objectinfo150.txt": _ade20k,

@@ -127,9 +127,6 @@ class ClassSchedule:
         return [relabel(sample, place_of, splits.unseen) for sample in shown]
 
 
-Course = ClassSchedule  # its name in release 0.1
-
-
 def images_showing(splits: Splits, labels: Sequence[int], *, first_step: bool) -> list[int]:
     """Indices into the training split."""
     wanted, takes_empty = set(labels), first_step and splits.trains_on_empty_images

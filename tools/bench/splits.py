@@ -129,6 +129,3 @@ def relabel(sample: Sample, table: Mapping[int, int], others: int = 0) -> Sample
 
 def _pair(image: Pixels, label: int) -> tuple[Pixels, Mask]:
     return np.ascontiguousarray(image), np.full((1, 1), label, np.uint16)
-
-
-Source, split_source, pixel_source = Splits, split_dataset, pixel_splits  # their names in release 0.1
