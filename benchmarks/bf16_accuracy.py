@@ -14,17 +14,17 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, helper
 
-from cil.learner.readers import read_dataset
-from cil.learner.scoring import score_dataset
+from cil.learner.data.readers import read_dataset
+from cil.learner.data.scoring import score_dataset
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.engines.backend import Part, Stage
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.openvino import OpenVinoBackend
 from cil.runtime.engines.processor import has_bf16
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.progress import progress_bars
-from cil.runtime.vision.region import Region
 
 MOST_BEHIND = 0.5
 _READ_BF16 = {"Conv": 2, "MatMul": 2, "Softmax": 1}  # how many of the first inputs

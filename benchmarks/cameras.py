@@ -25,6 +25,8 @@ import numpy as np
 import psutil
 from serving import Server, serving
 
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Pixels
 from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.runtime.cameras.config import read_camera_view
@@ -32,12 +34,10 @@ from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.engines.engine import Answer
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.objects.scene import Scene
-from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.feed import Frame
-from cil.runtime.server.findings import describe_result
+from cil.runtime.scenes.scene import Scene
+from cil.runtime.sinks.findings import describe_result
 from cil.runtime.video import VideoFile, VideoWriter
-from cil.runtime.vision.region import Region
+from cil.runtime.video.feed import Frame
 
 FRAMES = 20
 NOISE_SIGMA = 4  # levels of 255

@@ -7,7 +7,7 @@ from statistics import correlation, mean
 from trial import Trial, command_line, print_row
 
 from cil import Learner
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 
 FALL = 5  # points
 

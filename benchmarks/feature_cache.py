@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cil.learner.mixture.vit import Vit
+from cil.learner.backbones.vit import Vit
 from cil.runtime.arrays import Array
 
 

@@ -18,10 +18,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cil.export.graphs.vit import patch_grid
 from cil.export.sample import CLASSES, DEPTH, WIDTH, random_weights, sample_step
-from cil.export.vit import patch_grid
+from cil.learner.backbones.vit import Vit
 from cil.learner.device import Device, choose_device
-from cil.learner.mixture.vit import Vit
 from cil.runtime.engines.backend import EngineRefused
 from cil.runtime.engines.check import probe_image
 from cil.runtime.engines.choice import GPU_BACKENDS, open_engine

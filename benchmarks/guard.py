@@ -13,8 +13,8 @@ from typing import Any
 from trial import Trial, command_line, print_row
 
 from cil import Learner
-from cil.learner.dataset import Dataset
-from cil.learner.guard import LEAST_JUDGED
+from cil.learner.data.dataset import Dataset
+from cil.learner.steps.guard import LEAST_JUDGED
 from cil.tools.bench.splits import relabel
 
 HARMFUL, HARMLESS, MAX_DROP = 10, 2, 5  # points

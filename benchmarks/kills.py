@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     # Once, and not in every child. Torch must not run here: its threads would not survive a fork.
-    for module in ("cil.learner.learner", "cil.learner.mixture.method", "torch._dynamo", "onnxruntime"):
+    for module in ("cil.learner.steps.learner", "cil.learner.mixture.method", "torch._dynamo", "onnxruntime"):
         import_module(module)
     rng, tally = random.Random(options.seed), {}
     with tempfile.TemporaryDirectory() as work:

@@ -12,9 +12,9 @@ from timing import Cost, time_cil
 from trial import Trial, command_line, print_row
 
 from cil import Learner
+from cil.learner.backbones.vit import Vit
 from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.vit import Vit
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.vision.images import read_image, resize_image
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.arrays import Array
-from cil.runtime.objects.found import FoundObject
 
 MIN_IOU = 0.5
 

@@ -27,15 +27,16 @@ from feature_cache import remember_features, remembered
 from object_scores import Box, Hits, idf1, true_crossings, without_unscored
 
 from cil import Frame, Learner, Mark
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.objects.layout import Layout, Line
-from cil.runtime.objects.scene import Scene
-from cil.runtime.predictor import LoadedStep, Prediction
+from cil.runtime.scenes.layout import Layout, Line
+from cil.runtime.scenes.scene import Scene
 from cil.runtime.video import VideoFile
 from cil.runtime.vision.images import read_image
-from cil.runtime.vision.region import Region
 
 RATE, LINE_X = 7, 450
 QUIET_SIDE = 192
@@ -95,7 +96,7 @@ def learn(model: Path, train: Sequence[Labelled], steps: Sequence[set[str]], wor
 
 
 def remember_outlines(folder: Path) -> None:
-    from cil.learner.outlines.outliner import Outliner, Prompt
+    from cil.learner.data.outlines.outliner import Outliner, Prompt
 
     outline = Outliner.outline
 

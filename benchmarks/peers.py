@@ -15,13 +15,13 @@ from avalanche.training.supervised import StreamingLDA
 from torch import Tensor
 from trial import command_line, print_row
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.device import choose_device
 from cil.learner.method import Request
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.classification import class_statistics
-from cil.learner.mixture.discriminant import Discriminant
-from cil.learner.mixture.memory import Memory
+from cil.learner.mixture.classifier.discriminant import Discriminant
+from cil.learner.mixture.classifier.step import class_statistics
+from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.outcome import stored_tensors
 from cil.learner.mixture.recipe import configure
 from cil.runtime.model.manifest import Settings

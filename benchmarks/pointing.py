@@ -15,10 +15,10 @@ from scipy import ndimage
 from trial import Trial, command_line, print_row
 
 from cil import Frame, Learner, Mark
-from cil.learner.dataset import Dataset
-from cil.learner.outlines.boxes import sam_loader
-from cil.learner.outlines.outliner import Click, Outliner, Prompt
-from cil.learner.outlines.windows import Window, bounding_box
+from cil.learner.data.dataset import Dataset
+from cil.learner.data.outlines.boxes import sam_loader
+from cil.learner.data.outlines.outliner import Click, Outliner, Prompt
+from cil.learner.data.outlines.windows import Window, bounding_box
 from cil.runtime.arrays import Array, Pixels
 
 WAYS = ("masks", "boxes", "clicks", "strokes", "filled-boxes")

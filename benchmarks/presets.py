@@ -11,8 +11,8 @@ from PIL import Image
 from timing import time_cil
 from trial import Trial, command_line, print_row
 
+from cil.learner.data.scoring import score_dataset
 from cil.learner.mixture.recipe import PRESETS
-from cil.learner.scoring import score_dataset
 from cil.learner.star.network import DeepLabV3
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.progress import progress_bars

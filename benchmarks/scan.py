@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from cil.learner.readers import read_dataset
-from cil.learner.readers.listing import MAX_CLASSES
-from cil.learner.readers.shapes import MAX_POLYGON_POINTS
-from cil.learner.readers.tree import MAX_FILE_BYTES
+from cil.learner.data.readers import read_dataset
+from cil.learner.data.readers.listing import MAX_CLASSES
+from cil.learner.data.readers.shapes import MAX_POLYGON_POINTS
+from cil.learner.data.readers.tree import MAX_FILE_BYTES
 from cil.runtime.errors import CilError
 from cil.runtime.vision.images import MAX_PIXELS
 

@@ -26,10 +26,10 @@ import tritonclient.http as triton
 from PIL import Image
 from serving import Server, serving
 
+from cil.runtime.answers.overlay import encode_jpeg
 from cil.runtime.arrays import Pixels
 from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.video import VideoFile
-from cil.runtime.vision.overlay import encode_jpeg
 
 SWAP_SECONDS, MEMORY_SPREAD = 2.0, 0.05
 Asker = Callable[[Pixels], tuple[str, list[str], int]]  # a reply's hash, names and highest label

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cil.learner.dataset import Mask, Sample
+from cil.learner.data.dataset import Mask, Sample
 from cil.learner.star import method
 from cil.learner.star.network import BACKBONES, DeepLabV3
 from cil.learner.training.augment import Size, flip

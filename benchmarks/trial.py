@@ -14,10 +14,10 @@ from feature_cache import remember_features
 from PIL import Image
 
 from cil import Learner
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
+from cil.learner.data.scoring import Scores, score_dataset
 from cil.learner.device import choose_device
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.scoring import Scores, score_dataset
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.model.folder import ModelFolder

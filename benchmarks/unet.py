@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from trial import Trial, command_line, print_row
 
-from cil.learner.dataset import IGNORE
+from cil.learner.data.dataset import IGNORE
+from cil.learner.data.scoring import score_dataset
 from cil.learner.method import Request
 from cil.learner.mixture.recipe import configure
-from cil.learner.scoring import score_dataset
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.progress import progress_bars
 from cil.runtime.vision.images import resize_image, resize_labels

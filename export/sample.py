@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from cil.export.boxes import BOX_OUTPUTS
-from cil.export.head import segmentation_head
-from cil.export.pixel_terms import TERMS
-from cil.export.upsampling import SIDE, Upsampling
-from cil.export.vit import PATCH, patch_grid, vit_graph
+from cil.export.graphs.boxes import BOX_OUTPUTS
+from cil.export.graphs.head import segmentation_head
+from cil.export.graphs.pixel_terms import TERMS
+from cil.export.graphs.upsampling import SIDE, Upsampling
+from cil.export.graphs.vit import PATCH, patch_grid, vit_graph
 from cil.runtime.arrays import Array
 from cil.runtime.model.folder import ModelFolder, Snapshot, sha256
 from cil.runtime.model.manifest import Manifest, Role, Settings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.method import METHODS, Request
 from cil.runtime.errors import CilError, raise_together
 from cil.runtime.model.folder import Snapshot

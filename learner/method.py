@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from rich.progress import Progress
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.resident import Resident
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError, needs_extra

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from cil.learner.dataset import IGNORE
-from cil.learner.readers import read_dataset
+from cil.learner.data.dataset import IGNORE
+from cil.learner.data.readers import read_dataset
 from cil.runtime.errors import CilError
 
 WIDTH, HEIGHT = 64, 32  # powers of two, so that YOLO's fractions are exact

@@ -9,7 +9,7 @@ import onnx
 from msgspec.structs import replace
 from onnx import TensorProto, helper
 
-from cil.export.graph import Graph
+from cil.export.graphs.graph import Graph
 from cil.runtime.model.folder import ModelFolder, sha256
 from cil.runtime.model.manifest import Manifest, Settings, StepRecord
 from cil.runtime.model.store import Store

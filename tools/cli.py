@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from cil import __version__
 from cil.runtime.errors import CilError, cannot_take_writes, remedy_for
+from cil.runtime.version import __version__
 from cil.tools.console import messages
 from cil.tools.streams import guarded_streams
 

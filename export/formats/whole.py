@@ -11,7 +11,7 @@ from cil.runtime.model.folder import Snapshot
 
 
 def whole_graph(snapshot: Snapshot, precision: Precision) -> onnx.ModelProto:
-    """`image` UINT8 [N, H, W, 3] to the head's outputs, which export/graph.py lists."""
+    """`image` UINT8 [N, H, W, 3] to the head's outputs, which export/graphs/graph.py lists."""
     graph = snapshot.read("backbone")
     if precision == "fp16":
         graph = half_precision(graph)

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cil.export.graph import stored_weights
-from cil.export.vit import patch_grid, vit_graph
+from cil.export.graphs.graph import stored_weights
+from cil.export.graphs.vit import patch_grid, vit_graph
+from cil.learner.backbones.dinov2 import fit_dinov2
+from cil.learner.backbones.vit import Vit
 from cil.learner.device import Device
-from cil.learner.mixture.dinov2 import fit_dinov2
 from cil.learner.mixture.recipe import Recipe
-from cil.learner.mixture.vit import Vit
 from cil.learner.pretrained import load_pretrained
 from cil.learner.resident import PREPARED, Resident
 from cil.runtime.arrays import Array, Pixels

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from cil.learner.method import Outcome, Step
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.classification import learn_classification
+from cil.learner.mixture.classifier.step import learn_classification
 from cil.learner.mixture.recipe import Recipe, configure
-from cil.learner.mixture.segmentation import learn_segmentation
+from cil.learner.mixture.segmenter.step import learn_segmentation
 from cil.runtime.errors import CilError
 
 __all__ = ["configure", "learn"]

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cil.export.head import segmentation_head
+from cil.export.graphs.head import segmentation_head
 from cil.learner.method import Outcome
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.clustering import merge_prototypes
-from cil.learner.mixture.drawing import Canvas, boosts
-from cil.learner.mixture.head import Head
-from cil.learner.mixture.memory import Memory, tensor_bytes
+from cil.learner.mixture.head.drawing import Canvas, boosts
+from cil.learner.mixture.head.network import Head
+from cil.learner.mixture.memory.clustering import merge_prototypes
+from cil.learner.mixture.memory.statistics import Memory, tensor_bytes
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.model.manifest import Manifest, Settings

@@ -6,9 +6,9 @@ from statistics import median
 import msgspec
 from msgspec import Struct, field
 
-from cil.export.upsampling import SIDE, Upsampling
-from cil.export.vit import PATCH, patch_grid
-from cil.learner.dataset import Dataset
+from cil.export.graphs.upsampling import SIDE, Upsampling
+from cil.export.graphs.vit import PATCH, patch_grid
+from cil.learner.data.dataset import Dataset
 from cil.learner.method import Request
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Settings

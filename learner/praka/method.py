@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 import torch
 
-from cil.export.resnet import linear_head_graph, resnet_graph
-from cil.learner.dataset import Dataset
+from cil.export.graphs.resnet import linear_head_graph, resnet_graph
+from cil.learner.data.dataset import Dataset
 from cil.learner.method import Outcome, Request, Step
 from cil.learner.praka.network import Classifier, feature_width
 from cil.learner.praka.objective import TEMPERATURE, Objective, Past, extract

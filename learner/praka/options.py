@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
+from cil.export.graphs.graph import IMAGENET_MEAN, IMAGENET_STD
 from cil.learner.training import augment
 from cil.learner.training.batches import Augment
 from cil.learner.training.options import BatchSize, Precision, Share, Weight, Workers

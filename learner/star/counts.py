@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cil.learner.dataset import IGNORE
+from cil.learner.data.dataset import IGNORE
 from cil.learner.star.options import Options
 
 TEACHER_THRESHOLD = 0.5  # a logit, and not a probability

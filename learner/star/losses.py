@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cil.learner.dataset import IGNORE
+from cil.learner.data.dataset import IGNORE
 
 SMALLEST_DISTANCE = 1e-4
 

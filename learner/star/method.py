@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cil.export.deeplab import STRIDE, binary_heads_graph, deeplab_graph
-from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
-from cil.learner.dataset import IGNORE, Dataset
+from cil.export.graphs.deeplab import STRIDE, binary_heads_graph, deeplab_graph
+from cil.export.graphs.graph import IMAGENET_MEAN, IMAGENET_STD
+from cil.learner.data.dataset import IGNORE, Dataset
 from cil.learner.method import Outcome, Request, Step
 from cil.learner.star.counts import plan_step
 from cil.learner.star.network import BACKBONES, DeepLabV3, decide, feature_width

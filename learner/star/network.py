@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cil.export.deeplab import DILATIONS, STRIDE
+from cil.export.graphs.deeplab import DILATIONS, STRIDE
 from cil.learner.training.resnets import FIRST_STAGE, NARROW, resnet18
 
 # The channels of the backbone's last stage, and of the features.

@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
-from cil.learner.dataset import IGNORE
+from cil.export.graphs.graph import IMAGENET_MEAN, IMAGENET_STD
+from cil.learner.data.dataset import IGNORE
 from cil.learner.device import Device
 from cil.learner.star import losses
 from cil.learner.star.counts import Plan, pseudo_labels

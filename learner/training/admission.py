@@ -1,6 +1,6 @@
 """The steps for which STAR and PRAKA have no answer, refused before any training."""
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.method import Step
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task

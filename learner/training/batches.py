@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from cil.learner.dataset import RULED_OUT
+from cil.learner.data.dataset import RULED_OUT
 from cil.learner.training.augment import Size
 from cil.learner.training.session import Session
 from cil.runtime.arrays import Array, Pixels

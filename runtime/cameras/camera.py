@@ -8,17 +8,18 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.cameras.config import CameraConfig
 from cil.runtime.cameras.pace import Pace
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.stillness import block_means, has_changed
-from cil.runtime.cameras.subscribers import Subscribers
 from cil.runtime.errors import CilError
-from cil.runtime.objects.scene import Scene
-from cil.runtime.objects.tally import Tally
-from cil.runtime.predictor import LoadedStep, Prediction
-from cil.runtime.server.feed import Feed, Frame
+from cil.runtime.scenes.scene import Scene
+from cil.runtime.scenes.tally import Tally
+from cil.runtime.subscribers import Subscribers
+from cil.runtime.video.feed import Feed, Frame
 
 MAX_SETTLING_LOOKS = 4  # at an unchanged picture, while the answers still differ
 

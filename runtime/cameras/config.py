@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from cil.runtime.answers.region import Region
 from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.runtime.cameras.broker import Broker, read_broker
 from cil.runtime.cameras.yaml_entries import YamlEntry, parse, read_text
 from cil.runtime.errors import CilError
-from cil.runtime.objects.layout import MAX_COORDINATE, NAME_PATTERN, Layout, Line, Zone
-from cil.runtime.server.sources import Source, parse_source
+from cil.runtime.scenes.layout import MAX_COORDINATE, NAME_PATTERN, Layout, Line, Zone
+from cil.runtime.video.sources import Source, parse_source
 from cil.runtime.vision.images import MAX_PIXELS
-from cil.runtime.vision.region import Region
 
 MAX_CAMERAS = 32
 MAX_LOOK_EVERY_SECONDS = 86_400

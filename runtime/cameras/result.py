@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from cil.runtime.objects.tally import Tally
-from cil.runtime.predictor import LoadedStep, Prediction
-from cil.runtime.server.feed import Frame
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.scenes.tally import Tally
+from cil.runtime.video.feed import Frame
 
 
 @dataclass(frozen=True, eq=False)

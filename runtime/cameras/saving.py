@@ -12,7 +12,7 @@ from cil.runtime.cameras.config import find_view, view_of
 from cil.runtime.cameras.yaml_entries import Mistake, YamlEntry, parse, read_text
 from cil.runtime.errors import CilError
 from cil.runtime.files import TEMPORARY_PREFIX, write_through
-from cil.runtime.objects.layout import Layout, Shape
+from cil.runtime.scenes.layout import Layout, Shape
 
 
 def save_layout(path: Path, camera: str, layout: Layout) -> None:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from cil.runtime.answers.region import Region
 from cil.runtime.cameras.config import CameraConfig, CameraView, Site, read_camera_view, read_site
 from cil.runtime.cameras.yaml_entries import parse, read_text
 from cil.runtime.errors import CilError
-from cil.runtime.objects.layout import Layout
-from cil.runtime.server.sources import parse_source
-from cil.runtime.vision.region import Region
+from cil.runtime.scenes.layout import Layout
+from cil.runtime.video.sources import parse_source
 
 DEFAULT_NAME = "camera"
 

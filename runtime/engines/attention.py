@@ -11,7 +11,7 @@ _RESULT = ("Reshape", "Transpose", "MatMul", "Softmax", "MatMul")
 
 
 def fuse_attention(graph: bytes) -> bytes:
-    """It looks for attention as export/vit.py spells it. A graph without any comes back as it is."""
+    """It looks for attention as export/graphs/vit.py spells it. A graph without any comes back as it is."""
     model = onnx.load_from_string(graph)
     makers = {node.output[0]: node for node in model.graph.node}
     constants = {item.name: item for item in model.graph.initializer}

@@ -75,7 +75,7 @@ class _Exchange:
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.started = True
-            self._service.replies[message["status"]] += 1
+            self._service.metrics.replies[message["status"]] += 1
             headers = MutableHeaders(scope=message)
             headers.update(_HEADERS)
             step = self._service.watcher.current

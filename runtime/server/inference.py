@@ -11,12 +11,12 @@ import numpy as np
 from msgspec import Meta, Raw, Struct, field
 from starlette.responses import Response
 
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
-from cil.runtime.server.findings import Document, describe_step
 from cil.runtime.server.replies import reply
+from cil.runtime.sinks.findings import Document, describe_step
 
 MODEL_NAME, MODEL_VERSION = "cil", "1"
 JSON_LENGTH = "inference-header-content-length"

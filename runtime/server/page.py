@@ -6,11 +6,11 @@ from importlib import resources
 
 from PIL import Image
 
+from cil.runtime.answers.overlay import encode_jpeg
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.cameras.result import FrameResult
-from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.findings import Document, describe_result, runs
+from cil.runtime.sinks.findings import Document, describe_result, runs
 from cil.runtime.vision.images import resize_image, resize_labels
-from cil.runtime.vision.overlay import encode_jpeg
 
 MAX_PICTURE_SIDE = 1280
 JPEG_QUALITY = 80

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from starlette.responses import Response
 
-from cil.runtime.predictor import LoadedStep
+from cil.runtime.answers.predictor import LoadedStep
 
 HASH_HEADER = "cil-model-hash"
 NO_MODEL = "none"

@@ -10,15 +10,15 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from cil import __version__
 from cil.runtime.server import inference, limits, metrics, page
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.listeners import Listeners
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.server.service import Service
 from cil.runtime.server.status import describe_status
 from cil.runtime.server.uploads import predict_upload
 from cil.runtime.server.zones import ZonesRoute
+from cil.runtime.sinks.listeners import Listeners
+from cil.runtime.version import __version__
 
 PAGE_WAIT_SECONDS = 0.5
 _MEDIA_TYPES = {

@@ -15,11 +15,12 @@ from pathlib import Path
 import uvicorn
 from starlette.routing import BaseRoute
 
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.runtime.cameras.site import plan_site
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
 from cil.runtime.server.access import read_token
 from cil.runtime.server.connections import Connection
@@ -28,7 +29,6 @@ from cil.runtime.server.heap import share_one_heap, trim_memory
 from cil.runtime.server.routes import Routes
 from cil.runtime.server.service import Service
 from cil.runtime.server.watcher import ModelWatcher
-from cil.runtime.vision.region import Region
 
 GRACE_SECONDS = 10  # for the requests in hand
 JOIN_SECONDS = 2.0

@@ -2,23 +2,22 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.cameras.camera import Camera
 from cil.runtime.cameras.config import Site
-from cil.runtime.cameras.mqtt import MqttSink
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.server import limits
-from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.listeners import Listeners
 from cil.runtime.server.metrics import Metrics
 from cil.runtime.server.watcher import ModelWatcher
+from cil.runtime.sinks.findings import Document
+from cil.runtime.sinks.listeners import Listeners
+from cil.runtime.sinks.mqtt import MqttSink
 
 WORKERS = 2  # one decodes or encodes while the other is in the engine
 
@@ -31,8 +30,7 @@ class Service:
         self.mqtt = MqttSink(site.broker, list(self.cameras.values())) if site.broker else None
         self.status_extras: list[Callable[[], Document]] = []  # each adds keys to the status
         self.queued = 0
-        self.replies: Counter[int] = Counter()  # by status
-        self.metrics = Metrics(self)
+        self.metrics = Metrics(watcher, list(self.cameras.values()), self.mqtt, lambda: self.queued)
         self.workers = ThreadPoolExecutor(WORKERS)
         self.camera_turns = ThreadPoolExecutor(1)
         self.painter = ThreadPoolExecutor(1)  # of the live page, which must not wait behind the queue

@@ -1,10 +1,10 @@
 """`GET /status`: the step that is served, and how each camera fares."""
 
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.cameras.camera import Camera
-from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.findings import Document, describe_step
 from cil.runtime.server.service import Service
 from cil.runtime.server.zones import describe_layout
+from cil.runtime.sinks.findings import Document, describe_step
 
 
 def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | None) -> Document:

@@ -7,13 +7,13 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import File, FormParser, parse_options_header
 from starlette.responses import Response
 
+from cil.runtime.answers.overlay import draw_overlay, encode_confidence, encode_jpeg, encode_mask
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.errors import CilError
-from cil.runtime.predictor import LoadedStep
-from cil.runtime.server.findings import describe_answer, require_confidence
 from cil.runtime.server.limits import MAX_FORM_FIELDS, check_image_size
 from cil.runtime.server.replies import json_reply, reply
+from cil.runtime.sinks.findings import describe_answer, require_confidence
 from cil.runtime.vision.images import open_image, read_image
-from cil.runtime.vision.overlay import draw_overlay, encode_confidence, encode_jpeg, encode_mask
 
 _SEND_ONE = "Send one file, such as with: curl -F image=@photo.jpg"
 

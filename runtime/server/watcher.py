@@ -4,13 +4,13 @@ import logging
 import threading
 import time
 
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.engines.choice import next_engine, open_engine
 from cil.runtime.engines.engine import with_newest_step
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.folder import ModelFolder, Snapshot
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.server.limits import Refusal
-from cil.runtime.vision.region import Region
 
 POLL_SECONDS = 0.1
 RETRY_DAMAGED_SECONDS = 1.0  # a copy in progress may bring the store before its objects

@@ -10,11 +10,11 @@ from starlette.responses import Response
 from cil.runtime.cameras.camera import Camera
 from cil.runtime.cameras.saving import save_layout
 from cil.runtime.errors import CilError
-from cil.runtime.objects.layout import Layout
-from cil.runtime.server.findings import Document
+from cil.runtime.scenes.layout import Layout
 from cil.runtime.server.limits import MAX_ZONES_BYTES, Refusal
 from cil.runtime.server.replies import json_reply
 from cil.runtime.server.service import Service
+from cil.runtime.sinks.findings import Document
 
 
 class _Drawing(msgspec.Struct, forbid_unknown_fields=True):

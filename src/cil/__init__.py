@@ -7,13 +7,14 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from cil.learner.frames import Frame, Mark
-    from cil.learner.learner import Learner
-    from cil.runtime.errors import CilError
-    from cil.runtime.predictor import Predictor
+from cil.runtime.version import __version__ as __version__
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from cil.learner.data.frames import Frame, Mark
+    from cil.learner.steps.learner import Learner
+    from cil.runtime.answers.predictor import Predictor
+    from cil.runtime.errors import CilError
+
 __all__ = ["CilError", "Frame", "Learner", "Mark", "Predictor"]
 
 # ONNX Runtime would otherwise keep a log in the user's cache, and send it to its makers.
@@ -21,10 +22,10 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "CilError": "cil.runtime.errors",
-    "Frame": "cil.learner.frames",
-    "Learner": "cil.learner.learner",
-    "Mark": "cil.learner.frames",
-    "Predictor": "cil.runtime.predictor",
+    "Frame": "cil.learner.data.frames",
+    "Learner": "cil.learner.steps.learner",
+    "Mark": "cil.learner.data.frames",
+    "Predictor": "cil.runtime.answers.predictor",
 }
 
 

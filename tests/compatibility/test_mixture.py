@@ -12,7 +12,9 @@ import pytest
 import safetensors.numpy
 
 from cil import Learner, Predictor
-from cil.learner.mixture import head, segmentation, trainer
+from cil.learner.mixture.head import network as head
+from cil.learner.mixture.segmenter import step as segmentation
+from cil.learner.mixture.segmenter import trainer
 from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_classification, write_segmentation

@@ -1,6 +1,6 @@
+from cil.learner.data.readers import read_dataset
 from cil.learner.method import Request
 from cil.learner.mixture.recipe import configure
-from cil.learner.readers import read_dataset
 from cil.runtime.progress import progress_bars
 from cil.tools.scenes import write_segmentation
 

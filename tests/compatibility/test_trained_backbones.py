@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import safetensors.numpy
-from training.tiny import learn, step_folder, tensors
+from learner.training.tiny import learn, step_folder, tensors
 
 from cil import Predictor
 from cil.runtime.model.folder import ModelFolder

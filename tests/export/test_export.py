@@ -8,14 +8,14 @@ import onnxruntime
 import pytest
 from google.protobuf import text_format
 from msgspec import structs
-from server.harness import flag, flag_labels
+from runtime.server.harness import flag, flag_labels
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
 from tritonclient.grpc import model_config_pb2
 
 from cil.export.formats import export_model
 from cil.export.formats.trt import write_engines
+from cil.export.formats.whole import whole_graph
 from cil.export.sample import sample_step
-from cil.export.whole import whole_graph
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.trt import TrtBackend
 from cil.runtime.errors import CilError

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cil.learner.mixture.dinov2 import fit_dinov2
+from cil.learner.backbones.dinov2 import fit_dinov2
 from cil.learner.pretrained import load_pretrained
 
 

@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 import torch
 from gpu.stand_in_cuda import ORIN, TURING, stand_in_cuda
-from mixture.conftest import SIZE, photos, scenes  # noqa: F401
+from learner.mixture.conftest import SIZE, photos, scenes  # noqa: F401
+from learner.training.tiny import FLAGS, step_folder
 from support import scores
-from training.tiny import FLAGS, step_folder
 
 from cil import Frame, Learner, Mark
-from cil.learner.mixture import distilling, forgetting, merging, pixel_regression, trainer
-from cil.learner.outlines.windows import bounding_box
+from cil.learner.data.outlines.windows import bounding_box
+from cil.learner.mixture.edits import distilling, forgetting, merging
+from cil.learner.mixture.segmenter import pixel_regression, trainer
 from cil.tools.scenes import draw_scene, write_classification, write_segmentation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")

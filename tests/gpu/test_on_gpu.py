@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from server.harness import flag, flag_labels, png, serving, until
+from runtime.server.harness import flag, flag_labels, png, serving, until
 from support import BLUE, GREEN, RED, toy_step
 
 from cil.export.formats import export_model

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import Literal
 
-from cil import __version__
+from cil.runtime.version import __version__
 from cil.runtime.wording import count, some
 from cil.tools.audit.report import Audit, FileEntry, Problem, ProblemKind
 from cil.tools.audit.wording import size

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 from rich.progress import Progress
 
-from cil.learner.dataset import IGNORE, Mask
-from cil.learner.readers import read_dataset
-from cil.learner.readers.assemble import assemble
-from cil.learner.readers.class_folders import classified
-from cil.learner.readers.layout import Split
-from cil.learner.readers.listing import Drawing, Entry, Listing, NameList, SizeWH
-from cil.learner.readers.tree import File, Tree
+from cil.learner.data.dataset import IGNORE, Mask
+from cil.learner.data.readers import read_dataset
+from cil.learner.data.readers.assemble import assemble
+from cil.learner.data.readers.class_folders import classified
+from cil.learner.data.readers.layout import Split
+from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH
+from cil.learner.data.readers.tree import File, Tree
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED

@@ -12,15 +12,15 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from cil.learner.dataset import Mask, Sample
+from cil.learner.data.dataset import Mask, Sample
 from cil.learner.praka.method import committed_network
 from cil.learner.praka.network import ROTATIONS, Classifier
 from cil.learner.praka.options import PRESETS
 from cil.learner.training.weights import normalise
+from cil.runtime.answers.overlay import palette
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.folder import Snapshot
 from cil.runtime.vision.images import resize_image, resize_labels
-from cil.runtime.vision.overlay import palette
 from cil.tools.bench.contenders import Contender
 from cil.tools.bench.metrics import places_of
 from cil.tools.bench.model import Learned

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import msgspec
 
-from cil import __version__
 from cil.learner.training.process_group import ProcessGroup
 from cil.runtime.files import write_atomically
 from cil.runtime.model.folder import CHECKPOINT_NAME
 from cil.runtime.model.manifest import canonical_json
+from cil.runtime.version import __version__
 
 Value = TypeVar("Value")
 _SEAL_BYTES = 32

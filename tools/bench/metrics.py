@@ -9,13 +9,13 @@ from statistics import mean
 import numpy as np
 from rich.progress import Progress
 
-from cil.learner.dataset import Mask, Sample
-from cil.learner.scoring import confusion_matrix, score_of
+from cil.learner.data.dataset import Mask, Sample
+from cil.learner.data.scoring import confusion_matrix, score_of
+from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.engines.engine import Answer
 from cil.runtime.prefetch import prefetch
 from cil.runtime.vision.images import resize_image, resize_labels
-from cil.runtime.vision.region import Region
 from cil.tools.bench.model import Learned
 from cil.tools.bench.splits import View
 

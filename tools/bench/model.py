@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from rich.progress import Progress
 
-from cil.learner import records
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.method import Step, load_method
-from cil.learner.proposal import FolderInMemory, outcome_store, propose
+from cil.learner.steps import records
+from cil.learner.steps.proposal import FolderInMemory, outcome_store, propose
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.model.folder import Snapshot, sha256
 from cil.runtime.model.manifest import Manifest, Role, Settings

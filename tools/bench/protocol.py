@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cil.learner.dataset import Dataset, Sample
+from cil.learner.data.dataset import Dataset, Sample
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import sha256
 from cil.runtime.prefetch import prefetch

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from rich.progress import Progress
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
 from cil.learner.flags import FixedFlags
 from cil.learner.method import Step, load_method
 from cil.learner.resident import Resident

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from cil.learner.dataset import IGNORE, Dataset, Mask, Sample
+from cil.learner.data.dataset import IGNORE, Dataset, Mask, Sample
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import sha256

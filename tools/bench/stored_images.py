@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cil.export.graph import IMAGENET_MEAN, IMAGENET_STD
+from cil.export.graphs.graph import IMAGENET_MEAN, IMAGENET_STD
 from cil.runtime.model.folder import Snapshot
 from cil.runtime.vision.images import resize_image
 from cil.tools.bench.protocol import ClassSchedule

@@ -20,7 +20,7 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Remove a class and erase the undo history. This cannot be undone."""
-    from cil.learner.learner import Learner
+    from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 
     print_step(Learner(model, device=device, progress=True).forget(name, seed=seed), as_json=as_json)
@@ -36,7 +36,7 @@ def merge(
     as_json: JsonOption = False,
 ) -> None:
     """Take in what another model has learned, without any images."""
-    from cil.learner.learner import Learner
+    from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 
     print_step(Learner(model, device=device, progress=True).merge(other, seed=seed, max_drop=max_drop), as_json=as_json)
@@ -55,7 +55,7 @@ def adjust(
     as_json: JsonOption = False,
 ) -> None:
     """Change how readily a class is found, or whether it is counted, as a step that can be undone."""
-    from cil.learner.learner import Learner
+    from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 
     learner = Learner(model, device="cpu")

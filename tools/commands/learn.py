@@ -65,7 +65,7 @@ def learn(
     as_json: JsonOption = False,
 ) -> None:
     """Learn one folder of images as a step, then check and commit its export."""
-    from cil.learner.learner import Learner
+    from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 
     folder = new_classes or background
@@ -75,8 +75,8 @@ def learn(
         raise CilError("--out names the contact sheet of --dry-run. To choose the model folder, use --model.")
     chosen = None if classes is None else [name.strip() for name in classes.split(",") if name.strip()]
     if dry_run:
+        from cil.learner.data.outlines.boxes import sam_loader
         from cil.learner.flags import FixedFlags
-        from cil.learner.outlines.boxes import sam_loader
         from cil.tools.learn.dry_run import describe_folder
 
         flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)

@@ -45,7 +45,7 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Write a mask, or a class, for each image or video frame."""
-    from cil.runtime.vision.region import Region
+    from cil.runtime.answers.region import Region
     from cil.tools.predict import predict_into
 
     start, out = time.perf_counter(), out.expanduser()

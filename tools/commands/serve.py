@@ -12,7 +12,7 @@ from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOpti
 from cil.tools.region_options import RoiOption, TileOption
 
 if TYPE_CHECKING:
-    from cil.runtime.predictor import LoadedStep
+    from cil.runtime.answers.predictor import LoadedStep
 
 app = typer.Typer()
 
@@ -57,10 +57,10 @@ def serve(
     as_json: JsonOption = False,
 ) -> None:
     """Watch cameras, count objects, answer over HTTP, and take up new classes without a restart."""
+    from cil.runtime.answers.region import Region
     from cil.runtime.model.folder import ModelFolder
     from cil.runtime.server import run
-    from cil.runtime.server.findings import describe_step
-    from cil.runtime.vision.region import Region
+    from cil.runtime.sinks.findings import describe_step
     from cil.tools.teach.extension import teaching_extension
     from cil.tools.teach.messages import Setup
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cil.learner.learner import Learner
+from cil.learner.steps.learner import Learner
+from cil.runtime.answers.region import Region
 from cil.runtime.errors import CilError
-from cil.runtime.vision.region import Region
 from cil.tools.audit.run import audit_path
 from cil.tools.evaluate import evaluate_model
 from cil.tools.predict import predict_into

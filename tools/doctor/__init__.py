@@ -12,7 +12,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Literal
 
-from cil import __version__
 from cil.export.sample import sample_step
 from cil.runtime.engines.backend import first_line
 from cil.runtime.engines.cpu import PACKAGES, REINSTALL, import_onnxruntime
@@ -26,8 +25,9 @@ from cil.runtime.engines.trt import INSTALL, import_tensorrt, start_cuda_runtime
 from cil.runtime.errors import CilError
 from cil.runtime.files import cache_folder
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.server.sources import has_gstreamer
+from cil.runtime.version import __version__
 from cil.runtime.video import import_opencv
+from cil.runtime.video.sources import has_gstreamer
 from cil.tools.doctor.peaks import proc_mib
 
 State = Literal["ok", "absent", "problem"]  # absent: something optional is not here, and nothing is broken

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cil.learner.dataset import IGNORE, LabelledObject, Mask, Sample
+from cil.learner.data.dataset import IGNORE, LabelledObject, Mask, Sample
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import Predictor
+from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.predictor import Prediction, Predictor
-from cil.runtime.vision.region import Region
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 

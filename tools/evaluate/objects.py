@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cil.learner.dataset import IGNORE, Dataset, LabelledObject
-from cil.learner.scoring import percent
+from cil.learner.data.dataset import IGNORE, Dataset, LabelledObject
+from cil.learner.data.scoring import percent
+from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.arrays import Array
-from cil.runtime.objects.found import FoundObject
 from cil.tools.evaluate.answered import AnsweredImage, Box
 
 LEAST_IOU = 0.5

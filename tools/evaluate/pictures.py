@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from cil.learner.dataset import IGNORE, LabelledObject
+from cil.learner.data.dataset import IGNORE, LabelledObject
+from cil.runtime.answers.overlay import encode_jpeg, palette
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.vision.images import resize_image, resize_labels
-from cil.runtime.vision.overlay import encode_jpeg, palette
 from cil.tools.evaluate.answered import AnsweredImage
 
 LONG_SIDE = 560

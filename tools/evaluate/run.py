@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
+from cil.learner.data.readers import read_dataset
+from cil.learner.data.scoring import Scorer, Scores
 from cil.learner.flags import check_task
-from cil.learner.readers import read_dataset
-from cil.learner.scoring import Scorer, Scores
+from cil.runtime.answers.predictor import Predictor
+from cil.runtime.answers.region import Region, RoiLike, TileLike
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.manifest import Manifest
-from cil.runtime.predictor import Predictor
 from cil.runtime.prefetch import prefetch
 from cil.runtime.progress import progress_bars
-from cil.runtime.vision.region import Region, RoiLike, TileLike
 from cil.runtime.wording import some
 from cil.tools.evaluate.answered import AnsweredImage, answer_image
 from cil.tools.evaluate.calibration import Calibration, calibration_of

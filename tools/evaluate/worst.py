@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cil.learner.dataset import Dataset, LabelledObject
-from cil.learner.readers.layout import shared_depth
-from cil.learner.scoring import Scorer
+from cil.learner.data.dataset import Dataset, LabelledObject
+from cil.learner.data.readers.layout import shared_depth
+from cil.learner.data.scoring import Scorer
 from cil.runtime.arrays import Array
 from cil.tools.evaluate.answered import AnsweredImage
 from cil.tools.evaluate.objects import Matching

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cil.learner.dataset import IGNORE, Dataset, Sample
-from cil.learner.outlines.boxes import SamLoader, with_masks_for_boxes
+from cil.learner.data.dataset import IGNORE, Dataset, Sample
+from cil.learner.data.outlines.boxes import SamLoader, with_masks_for_boxes
+from cil.runtime.answers.overlay import draw_overlay
+from cil.runtime.answers.prediction import Prediction
 from cil.runtime.errors import CilError
 from cil.runtime.files import write_atomically
-from cil.runtime.predictor import Prediction
 from cil.runtime.progress import progress_bars
 from cil.runtime.vision.images import resize_image, resize_labels
-from cil.runtime.vision.overlay import draw_overlay
 
 MAX_TILES = 24
 _TILE_SIDE = 400

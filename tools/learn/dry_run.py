@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cil.learner.class_sizes import ClassSizes, class_sizes
-from cil.learner.dataset import Dataset
+from cil.learner.data.dataset import Dataset
+from cil.learner.data.outlines.boxes import SamLoader, plan_for_boxes
 from cil.learner.flags import FixedFlags
 from cil.learner.mixture import recipe
-from cil.learner.outlines.boxes import SamLoader, plan_for_boxes
-from cil.learner.reading import ReadOptions
-from cil.learner.records import is_learned
+from cil.learner.steps.class_sizes import ClassSizes, class_sizes
+from cil.learner.steps.reading import ReadOptions
+from cil.learner.steps.records import is_learned
 from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.model.manifest import Manifest, Settings
 from cil.runtime.progress import progress_bars

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from cil.learner.report import StepReport
+from cil.learner.steps.report import StepReport
 from cil.tools.console import messages, output, print_json, print_table
 
 MOST_CLASSES_SHOWN = 25

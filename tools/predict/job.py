@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from cil.runtime.answers.overlay import draw_overlay
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.inputs import IMAGES_A_SECOND
-from cil.runtime.objects.tally import Tally
-from cil.runtime.predictor import LoadedStep, Prediction
 from cil.runtime.prefetch import prefetch
+from cil.runtime.scenes.tally import Tally
 from cil.runtime.vision.images import read_image
-from cil.runtime.vision.overlay import draw_overlay
 from cil.tools.predict.outputs import Pictures, Tables, Wanted
 from cil.tools.predict.plan import Input
 from cil.tools.predict.shapes import draw_shapes
 
 if TYPE_CHECKING:
-    from cil.runtime.objects.scene import Scene
+    from cil.runtime.scenes.scene import Scene
     from cil.runtime.video import VideoFile, VideoFrame
 
 
@@ -151,6 +152,6 @@ class PredictionRun:
         return image
 
     def _new_scene(self) -> "Scene":
-        from cil.runtime.objects.scene import Scene  # SciPy is slow to import, and masks alone do not need it
+        from cil.runtime.scenes.scene import Scene  # SciPy is slow to import, and masks alone do not need it
 
         return Scene(self.wanted.layout) if self.wanted.layout else Scene()

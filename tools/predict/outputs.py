@@ -11,12 +11,12 @@ from typing import Any
 
 from PIL import Image
 
+from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.overlay import encode_confidence, encode_jpeg, encode_mask
+from cil.runtime.answers.prediction import Prediction
 from cil.runtime.errors import CilError
 from cil.runtime.files import WholeFiles, write_together
-from cil.runtime.objects.found import FoundObject
-from cil.runtime.objects.layout import Layout
-from cil.runtime.predictor import Prediction
-from cil.runtime.vision.overlay import encode_confidence, encode_jpeg, encode_mask
+from cil.runtime.scenes.layout import Layout
 from cil.tools.predict.plan import InputPlan
 
 OBJECT_COLUMNS = ("path", "frame", "id", "class", "score", "x", "y", "width", "height", "area")

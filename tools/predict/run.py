@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cil.export.destination import refuse_file, refuse_inside
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
 from cil.runtime.engines.cpu import cpu_threads
 from cil.runtime.errors import CilError, raise_together
 from cil.runtime.files import WholeFiles
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.objects.layout import Layout
-from cil.runtime.predictor import LoadedStep
 from cil.runtime.progress import progress_bars
-from cil.runtime.vision.region import Region
+from cil.runtime.scenes.layout import Layout
 from cil.tools.predict.job import PredictionRun
 from cil.tools.predict.outputs import Pictures, Tables, Wanted
 from cil.tools.predict.plan import Input, plan_inputs

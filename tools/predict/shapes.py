@@ -2,10 +2,10 @@
 
 from PIL import Image, ImageDraw
 
-from cil.runtime.objects.layout import Layout, Line
-from cil.runtime.objects.tally import Tally
+from cil.runtime.answers.overlay import Tags, stroke_width
+from cil.runtime.scenes.layout import Layout, Line
+from cil.runtime.scenes.tally import Tally
 from cil.runtime.vision.lettering import legible
-from cil.runtime.vision.overlay import Tags, stroke_width
 
 _BARB = complex(-0.3, 0.25)  # from an arrow's tip, in units of its shaft
 

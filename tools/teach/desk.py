@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cil.runtime.arrays import Pixels
-from cil.runtime.server.feed import Frame
 from cil.runtime.server.limits import Refusal
+from cil.runtime.video.feed import Frame
 from cil.tools.teach import limits
 from cil.tools.teach.marks import FrameMarks
 

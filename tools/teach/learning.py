@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cil.learner.frames import Frame
-from cil.learner.learner import Learner
+from cil.learner.data.frames import Frame
+from cil.learner.steps.learner import Learner
 from cil.runtime.arrays import Pixels
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.manifest import Task

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from cil.learner.frames import Frame, Mark
+from cil.learner.data.frames import Frame, Mark
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import clean_name

@@ -5,14 +5,14 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cil.learner.outlines.boxes import sam_loader
-from cil.learner.outlines.outliner import Click, Outliner, Prompt
+from cil.learner.data.outlines.boxes import sam_loader
+from cil.learner.data.outlines.outliner import Click, Outliner, Prompt
 from cil.runtime.arrays import Pixels
 from cil.tools.teach.marks import Pointing, mask_runs
 from cil.tools.teach.messages import Setup
 
 if TYPE_CHECKING:
-    from cil.learner.outlines.sam import Sam
+    from cil.learner.data.outlines.sam import Sam
 
 FRAMES_KEPT = 8  # whose embeddings stay, at 4 MB for each view
 
@@ -23,7 +23,7 @@ class Outlining:
         self._outliners: dict[str, Outliner] = {}
         # Now, since two threads that import torch's parts at once can see them half made. `_load` tells of a failure.
         with suppress(ImportError):
-            import_module("cil.learner.outlines.sam")
+            import_module("cil.learner.data.outlines.sam")
 
     @cached_property
     def _sam(self) -> "Sam":

@@ -4,12 +4,12 @@ import io
 
 from PIL import Image
 
+from cil.runtime.answers.overlay import encode_jpeg
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Settings
 from cil.runtime.server.limits import check_image_size
 from cil.runtime.vision.images import open_image, read_image, resize_image
-from cil.runtime.vision.overlay import encode_jpeg
 from cil.tools.teach import limits
 
 JPEG_QUALITY = 90

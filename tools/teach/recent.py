@@ -3,7 +3,7 @@
 import numpy as np
 
 from cil.runtime.cameras.result import FrameResult
-from cil.runtime.server.feed import Frame
+from cil.runtime.video.feed import Frame
 from cil.tools.teach import limits
 
 _NEWEST_KEPT = 3  # one of these is what the page shows

@@ -6,12 +6,12 @@ from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from cil.learner.frames import Frame
+from cil.learner.data.frames import Frame
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task
-from cil.runtime.server.findings import Document
 from cil.runtime.server.limits import Refusal
+from cil.runtime.sinks.findings import Document
 from cil.tools.teach import limits
 from cil.tools.teach.desk import Desk, HeldFrame
 from cil.tools.teach.marks import FrameMarks, Pointing

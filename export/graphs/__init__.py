@@ -1,0 +1,1 @@
+"""The ONNX graphs that define a model."""

@@ -1,0 +1,1 @@
+"""Labelled images, from folders or from memory."""

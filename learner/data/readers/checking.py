@@ -1,0 +1,92 @@
+"""Reading every file of a listing, naming its codes, and the one report of all problems."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rich.progress import Progress
+
+from cil.learner.data.readers.layout import Split
+from cil.learner.data.readers.listing import Legend, Listing, check_class_count
+from cil.learner.data.readers.scan import Scanned, scan
+from cil.runtime.errors import CilError, raise_together
+from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
+from cil.runtime.wording import some
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Entries without problems, and what their codes mean."""
+
+    listing: Listing
+    items: Sequence[Scanned]
+    meanings: Mapping[Legend, Mapping[int, str]]
+
+    @property
+    def reserved(self) -> Collection[str]:
+        return (BACKGROUND, IGNORED) if self.listing.task == "segmentation" else ()
+
+    def of_split(self, split: Split | None) -> "Checked":
+        return replace(self, items=[item for item in self.items if item.entry.split == split])
+
+    def declared(self) -> list[str]:
+        names = (_spelling(name, self.listing) for legend in self.meanings for name in legend.declared())
+        return [name for name in dict.fromkeys(names) if name not in self.reserved]
+
+    def drawn(self) -> list[str]:
+        found = {self.meanings[item.entry.legend][region.code] for item in self.items for region in item.regions}
+        found.difference_update(self.reserved)
+        return [name for name in dict.fromkeys([*self.declared(), *sorted(found)]) if name in found]
+
+
+def check(where: str, listing: Listing, splits: Collection[Split], progress: Progress | None) -> Checked:
+    """Read every file of these splits, and raise all their problems together."""
+    entries = [entry for entry in listing.entries if entry.split in splits or entry.legend.needs_every_split]
+    items, _ = scan([entry for entry in entries if entry.split not in splits], listing.task, None)
+    used, problems = scan([entry for entry in entries if entry.split in splits], listing.task, progress)
+    problems = [text for split, text in listing.problems if split is None or split in splits] + problems
+    codes: dict[Legend, set[int]] = {entry.legend: set() for entry in sorted(entries, key=lambda e: e.split)}
+    for item in (*items, *used):
+        codes[item.entry.legend].update(region.code for region in item.regions)
+        codes[item.entry.legend].update(found.code for found in item.objects)  # one may be wholly covered
+    meanings: dict[Legend, dict[int, str]] = {}
+    for legend, found in codes.items():
+        named = legend.names(found, listing.warnings)
+        meanings[legend] = {code: _spelling(name, listing) for code, name in named.items()}
+    notes = defaultdict(list)
+    for item in used:
+        entry = item.entry
+        if nameless := [region.code for region in item.regions if region.code not in meanings[entry.legend]]:
+            problems.append(f"{entry.label} {entry.legend.explain(nameless)}")
+        for note in item.notes:
+            notes[note].append(entry.label)
+    problems += _name_problems(where, {name for names in meanings.values() for name in names.values()})
+    raise_together(where, list(dict.fromkeys(problems)))
+    if not used:
+        raise CilError(f"{where} has no labelled images. Export the images together with their labels.")
+    listing.warnings += [f"{note}: {some(dict.fromkeys(files), 2)}." for note, files in notes.items()]
+    return Checked(listing, used, meanings)
+
+
+def _spelling(name: str, listing: Listing) -> str:
+    name = canonical(name) if listing.task == "segmentation" else name
+    try:
+        return clean_name(name)
+    except CilError:
+        return name  # a problem only if the class is drawn
+
+
+def _name_problems(where: str, names: Collection[str]) -> list[str]:
+    check_class_count(where, len(set(names) - {BACKGROUND, IGNORED}))
+    problems, spellings = [], defaultdict(list)
+    for name in sorted(names):
+        try:
+            spellings[name_key(clean_name(name))].append(repr(name))
+        except CilError as error:
+            problems.append(f"{where}: {error}")
+    return problems + [
+        f"{where} has class names that differ only by case: {' and '.join(same)}. "
+        "Spell them alike if they are one class, and otherwise rename one."
+        for same in spellings.values()
+        if len(same) > 1
+    ]

@@ -1,0 +1,231 @@
+"""Mask files: their pixels as codes, and what the codes mean for the data set as a whole."""
+
+import io
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cil.learner.data.readers.class_lists import ClassList, Colour
+from cil.learner.data.readers.layout import words
+from cil.learner.data.readers.listing import Drawing, DrawnObject, SizeWH, size_mismatch
+from cil.learner.data.readers.tree import File
+from cil.runtime.arrays import Array
+from cil.runtime.errors import CilError
+from cil.runtime.model.names import BACKGROUND, IGNORED
+from cil.runtime.vision.contrast import to_eight_bits
+from cil.runtime.vision.images import open_image, upright_values
+from cil.runtime.wording import some
+
+# A code below 2**16 is a grey value. Otherwise its low three bytes are red, green and blue, and one of these is set.
+_RGB, _PALETTE = 1 << 24, 1 << 25
+_INDEX_SHIFT = 32  # a palette's index rides above its colour
+_WHITES = (255, 65535)
+_WHITE = (255, 255, 255)
+_VOC_VOID = (224, 224, 192)
+_NOTHING = frozenset(
+    {"background", "bg", "none", "nothing", "void", "null", "other", "others", "unlabeled", "unlabelled", "unknown"}
+)
+_NAMES_OF_255 = ("ignore", "ignored", "unused 255")
+_THRESHOLD = "For masks of one class, --mask-threshold 128 takes that grey and all above it as the class."
+_SOFT = 8  # more nameless shades than this in one file are not a few forgotten classes
+
+
+class Pixel(NamedTuple):
+    value: int | None  # None for a colour that is not grey
+    colour: Colour | None  # None for a 16-bit value
+
+    @classmethod
+    def of(cls, code: int) -> "Pixel":
+        if code < _RGB:
+            return cls(code, (code, code, code) if code < 256 else None)
+        red, green, blue = code & 255, code >> 8 & 255, code >> 16 & 255
+        grey = red if red == green == blue else None
+        return cls(code >> _INDEX_SHIFT if code & _PALETTE else grey, (red, green, blue))
+
+
+def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
+    with open_image(io.BytesIO(file.read()), file) as image:
+        if image.format in ("JPEG", "MPO"):
+            raise CilError(f"{file} is a JPEG, whose compression changes mask values. Export PNG masks. {_THRESHOLD}")
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "P":
+            return Drawing(np.asarray(image), _palette_codes(image))
+        if image.mode == "1":
+            return Drawing(np.asarray(image.convert("L")))
+        if image.mode == "L" or image.mode.startswith("I;16"):
+            return Drawing(np.asarray(image))
+        if image.mode in ("I", "F"):
+            values = np.asarray(image)
+            if not ((values >= 0) & (values <= 65535) & (values == np.floor(values))).all():
+                raise CilError(f"{file} has values that are not whole numbers from 0 to 65535. Save it as 8-bit PNG.")
+            return Drawing(values.astype(np.uint16))
+        return Drawing(_colour_codes(np.asarray(image.convert("RGBA"))))
+
+
+def draw_thresholded(file: File, threshold: int, size_wh: SizeWH) -> Drawing:
+    """White where the brightest channel reaches the threshold, or the alpha channel if that holds the shape."""
+    with open_image(io.BytesIO(file.read()), file) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data and np.ptp(alpha := np.asarray(image.convert("RGBA"))[..., 3]):
+            shades = alpha
+        else:
+            shades = to_eight_bits(upright_values(image), (0, 1 if image.mode == "F" else 65535)).max(axis=2)
+    return Drawing(np.where(shades >= threshold, 255, 0).astype(np.uint8))
+
+
+def draw_mask_with_objects(file: File, instances: File, size_wh: SizeWH) -> Drawing:
+    """`instances` is a second mask, in which each object has a value of its own."""
+    drawing = draw_mask(file, size_wh)
+    return drawing._replace(find_objects=partial(_instances, drawing, instances, size_wh))
+
+
+def _instances(classes: Drawing, file: File, size_wh: SizeWH) -> Iterator[DrawnObject]:
+    from scipy import ndimage
+
+    instances = draw_mask(file, size_wh).values
+    if instances.shape != classes.values.shape:
+        height, width = classes.values.shape
+        raise size_mismatch(file, instances.shape[::-1], "its class mask", (width, height))
+    numbers = np.unique(instances)
+    windows = ndimage.find_objects(np.searchsorted(numbers, instances) + 1)
+    for number, (rows, columns) in zip(numbers, windows, strict=True):
+        if int(number) not in (0, _RGB):  # black is no object
+            inside = instances[rows, columns] == number
+            values, counts = np.unique(classes.values[rows, columns][inside], return_counts=True)
+            value = values[counts.argmax()]
+            code = value if classes.codes is None else classes.codes[value]
+            yield DrawnObject(int(code), (columns.start, rows.start, columns.stop, rows.stop))
+
+
+def _palette_codes(image: Image.Image) -> Array:
+    palette = np.zeros(768, np.int64)
+    stored = image.getpalette() or []
+    palette[: len(stored)] = stored
+    colours: Array = palette.reshape(256, 3) @ [1, 1 << 8, 1 << 16]
+    return colours | _PALETTE | np.arange(256, dtype=np.int64) << _INDEX_SHIFT
+
+
+def _colour_codes(rgba: Array) -> Array:
+    colours, alpha = rgba.view("<u4")[..., 0] & np.uint32(0xFFFFFF), rgba[..., 3]
+    one_colour = colours.min() == colours.max()
+    if alpha.min() < alpha.max():
+        if one_colour and colours[0, 0] in (0, 0xFFFFFF):  # the alpha channel alone holds the shape
+            return alpha
+        colours[alpha == 0] = 0
+    elif one_colour and alpha[0, 0] == 0:
+        colours[:] = 0
+    return colours | np.uint32(_RGB)
+
+
+def _without_index(code: int) -> int:
+    return code & 0xFFFFFF | _RGB if code & _PALETTE else code
+
+
+def _is_renumbered(palette: Collection[Pixel]) -> bool:
+    """Image editors give each file a palette of its own, in which only the colours mean anything."""
+    return all(len(set(part)) < len(palette) for part in zip(*palette, strict=True))
+
+
+def _means_nothing(name: str) -> bool:
+    return " ".join(words(name)) in _NOTHING or name.casefold().startswith("none of")
+
+
+class MaskLegend:
+    """`fallback` names the class of black-and-white masks that come without a list."""
+
+    def __init__(self, classes: ClassList | None, fallback: str) -> None:
+        self._classes, self._fallback = classes, fallback
+        self._values = dict(classes.by_value if classes else ())
+        self._colours = dict(classes.by_colour if classes else ())
+        self._by_colour = self._binary = False
+        self._zero_is_class = bool(classes and classes.zero_is_class)
+        self._objects = [name for value, name in self._values.items() if value or not _means_nothing(name)]
+        has_own_word_for_background = len(self._objects) == len(self._values) == 2 and 0 in self._values
+        if has_own_word_for_background and not self._zero_is_class:
+            self._only = self._objects[1:]
+        else:
+            self._only = self._objects if classes else [fallback]
+        self.has_one_class = len(self._only) == 1
+        self.needs_every_split = self.has_one_class or not _means_nothing(self._values.get(0, BACKGROUND))
+
+    def declared(self) -> Sequence[str]:
+        return self._objects
+
+    def is_box(self, code: int) -> bool:
+        return False
+
+    def names(self, codes: Collection[int], warnings: list[str]) -> Mapping[int, str]:
+        pixels = {code: Pixel.of(code) for code in codes}
+        palette = {pixel for code, pixel in pixels.items() if code & _PALETTE}
+        if self._are_grey_values(palette) or _is_renumbered(palette):
+            pixels = {code: Pixel.of(_without_index(code)) for code in codes}
+        colours = {pixel.colour for pixel in pixels.values()}
+        values = {pixel.value for pixel in pixels.values()}
+        self._binary = self.has_one_class and not values.isdisjoint(_WHITES)
+        self._by_colour = None in values or (bool(self._colours) and colours <= {*self._colours, _VOC_VOID, (0, 0, 0)})
+        if self._by_colour and self._colours:
+            table = {(0, 0, 0): BACKGROUND, _VOC_VOID: IGNORED, **self._colours}
+            table[0, 0, 0] = BACKGROUND if _means_nothing(table[0, 0, 0]) else table[0, 0, 0]
+            self._objects = [name for colour, name in self._colours.items() if table[colour] != BACKGROUND]
+            return {code: table[pixel.colour] for code, pixel in pixels.items() if pixel.colour in table}
+        by_value = self._name_values({value for value in values if value is not None}, warnings)
+        return {code: by_value[pixel.value] for code, pixel in pixels.items() if pixel.value in by_value}
+
+    def _are_grey_values(self, palette: Collection[Pixel]) -> bool:
+        """PNG optimisers turn a grey mask into a palette of its greys, whose indices mean nothing."""
+        greys = {(value, value, value) for value in self._values}
+        between = {pixel.colour for pixel in palette} - {(0, 0, 0), _WHITE}
+        return between <= greys and (bool(between) or Pixel(0, _WHITE) in palette or not self._classes)
+
+    def _name_values(self, values: set[int], warnings: list[str]) -> dict[int, str]:
+        table, classes = dict(self._values), self._classes
+        white = values.intersection(_WHITES)
+        if white and self.has_one_class and values <= {0, *_WHITES} and not white & table.keys():
+            self._objects = self._only
+            source = "" if classes else ", named after the folder; a classes.txt would name it otherwise"
+            warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {self._only[0]!r}{source}.")
+            return {0: BACKGROUND, **dict.fromkeys(white, self._only[0])}
+        if self._zero_is_class and 0 in table and not _means_nothing(table[0]):
+            return {**dict.fromkeys(_WHITES, IGNORED), **table}
+        if classes and not _means_nothing(first := table.get(0, BACKGROUND)):
+            if not classes.numbered and len(table) in values - white:
+                table = {value + 1: name for value, name in table.items()}
+                warnings.append(f"{classes.where} has no background line, so its first line, {first!r}, is value 1.")
+            elif len(table) > 1:
+                self._objects = self._objects[1:]
+                warnings.append(
+                    f"Mask value 0 is 'none of these', so {first!r} in {classes.where} is not learned. "
+                    "If it is a class, number the classes from 1 and start the list with background."
+                )
+        if _means_nothing(last := table.get(255, "")) or " ".join(words(last)) in _NAMES_OF_255:
+            self._objects = [name for name in self._objects if name != table[255]]
+            del table[255]
+        return {**dict.fromkeys(_WHITES, IGNORED), **table, 0: BACKGROUND}
+
+    def explain(self, codes: Sequence[int]) -> str:
+        pixels = [Pixel.of(code) for code in codes]
+        where = self._classes.where if self._classes else None
+        coloured = self._by_colour or any(pixel.value is None for pixel in pixels)
+        shown = some(pixel.colour if coloured else pixel.value for pixel in pixels)
+        fades_to_white = self._binary and len(codes) > 2 and max(pixel.value or 0 for pixel in pixels) > 127
+        if fades_to_white or (len(codes) > _SOFT and (where or len(codes) > 100)):
+            return (
+                f"has {len(codes):,} shades that name no class ({shown}): soft edges, from anti-aliasing or smooth "
+                f"resizing. Export the masks with hard edges, or name every value if each is a class. {_THRESHOLD}"
+            )
+        if coloured and not self._colours:
+            return (
+                f"has colours ({shown}), and no label map says which class each is. "
+                "Add a labelmap.txt with a line for each, such as cat:255,0,0::"
+            )
+        if where is None:
+            return (
+                f"has the mask value {shown}, and there is no classes.txt to name it. "
+                "Add one: its first line is background, and line i after that names value i."
+            )
+        hint = f" {_THRESHOLD}" if self.has_one_class else ""
+        kind = "colour" if coloured else "mask value"
+        return f"has the {kind} {shown}, which {where} does not name. Add it to that file, or mend the mask.{hint}"

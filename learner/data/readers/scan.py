@@ -1,0 +1,164 @@
+"""One pass over every image and label. It keeps a few numbers for each image, and no pixels."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags
+from rich.progress import Progress
+
+from cil.learner.data.dataset import Mask
+from cil.learner.data.readers.listing import Drawing, DrawnObject, Entry, SizeWH, size_mismatch
+from cil.runtime.arrays import Array, Pixels
+from cil.runtime.errors import CilError
+from cil.runtime.model.manifest import Task
+from cil.runtime.prefetch import prefetch
+from cil.runtime.vision.contrast import ValueRange, Window, extent, to_eight_bits
+from cil.runtime.vision.exif import FLIPPED_AXES, turn_upright
+from cil.runtime.vision.images import open_image, read_values, upright_values
+
+_CHUNK = 8  # images for each hand-over between threads
+_DRAFT_SIDE = 512  # a JPEG with sides of twice this or more is checked at a half to an eighth of its size
+_TURNED = "EXIF orientation turns or mirrors the image; its labels are taken as drawn on the upright picture"
+
+
+class CodeArea(NamedTuple):
+    code: int
+    pixels: int
+    fingerprint: int  # of its shape. That of a union is the sum of its parts', modulo 2**64
+
+
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    entry: Entry
+    size_wh: SizeWH  # upright
+    orientation: int
+    image_bytes: int
+    image_hash: bytes
+    extent: Window | None  # of its values, if it has more than 8 bits
+    regions: tuple[CodeArea, ...]
+    objects: tuple[DrawnObject, ...]
+    notes: tuple[str, ...]
+
+
+def scan(entries: Sequence[Entry], task: Task, progress: Progress | None) -> tuple[list[Scanned], list[str]]:
+    """The entries that could be read, and the problems of the others."""
+    scanned: list[Scanned] = []
+    problems: list[str] = []
+    bar = progress.add_task("Checking", total=len(entries)) if progress else None
+    chunks = (entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK))
+    for results in prefetch(lambda chunk: [_scan_entry(entry, task) for entry in chunk], chunks):
+        scanned += [result for result in results if isinstance(result, Scanned)]
+        problems += [result for result in results if isinstance(result, str)]
+        if progress and bar is not None:
+            progress.advance(bar, len(results))
+    return scanned, problems
+
+
+def load(item: Scanned, task: Task, labels: Mapping[int, int], value_range: ValueRange) -> tuple[Pixels, Mask]:
+    """`labels` gives the label of each code."""
+    entry = item.entry
+    values = read_values(io.BytesIO(entry.image.read()), entry.image, value_range=value_range)
+    image = to_eight_bits(values, value_range)
+    drawing = _draw(entry, task, item.size_wh, item.orientation)
+    codes, code_of_run, edges = _runs(drawing)
+    if image.shape[1::-1] != item.size_wh or codes != [region.code for region in item.regions]:
+        raise CilError(f"{entry.image} or its labels changed while cil was reading them. Run the command again.")
+    table = np.array([labels[code] for code in codes], np.uint16)
+    return image, np.repeat(table[code_of_run], np.diff(edges)).reshape(drawing.values.shape)
+
+
+def _scan_entry(entry: Entry, task: Task) -> Scanned | str:
+    try:
+        data = entry.image.read()
+        size_wh, orientation, values = _check_image(data, entry.image)
+        drawing = _draw(entry, task, size_wh, orientation)
+        objects = tuple(drawing.find_objects())
+    except CilError as error:
+        return str(error)
+    digest = hashlib.sha256(repr(size_wh).encode())
+    digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
+    return Scanned(
+        entry=entry,
+        size_wh=size_wh,
+        orientation=orientation,
+        image_bytes=len(data),
+        image_hash=digest.digest()[:16],
+        extent=None if values.dtype == np.uint8 else extent(values),
+        regions=_regions(drawing),
+        objects=objects,
+        notes=drawing.notes,
+    )
+
+
+def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, Array]:
+    """Its upright size, its EXIF orientation, and its values, which may be fewer than its pixels."""
+    with open_image(io.BytesIO(data), where) as image:
+        size_wh = image.size
+        image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        turned_by_decoder = image.format == "TIFF"
+        values = upright_values(image)
+    if turned_by_decoder:
+        size_wh = values.shape[1], values.shape[0]
+    elif orientation in range(5, 9):
+        size_wh = size_wh[::-1]
+    return size_wh, int(orientation) if orientation in FLIPPED_AXES else 1, values
+
+
+def _draw(entry: Entry, task: Task, size_wh: SizeWH, orientation: int) -> Drawing:
+    """The labels on the upright image. Their size tells whether the labelling tool turned the image."""
+    drawing = entry.draw(size_wh)
+    height, width = drawing.values.shape
+    if task == "classification":
+        return drawing
+    if (width, height) == size_wh:
+        size_tells = orientation == 1 or (orientation > 4 and width != height) or not drawing.values.any()
+        return drawing if size_tells else drawing._replace(notes=(*drawing.notes, _TURNED))
+    if orientation > 4 and (height, width) == size_wh:
+        return drawing._replace(
+            values=turn_upright(drawing.values, orientation),
+            find_objects=partial(_turned_objects, drawing, FLIPPED_AXES[orientation], size_wh),
+        )
+    raise size_mismatch(entry.label, (width, height), f"its image {entry.image}", size_wh)
+
+
+def _turned_objects(stored: Drawing, flipped_axes: tuple[int, ...], size_wh: SizeWH) -> Iterator[DrawnObject]:
+    width, height = size_wh
+    for code, (top, left, bottom, right) in stored.find_objects():  # transposed
+        if 0 in flipped_axes:
+            top, bottom = height - bottom, height - top
+        if 1 in flipped_axes:
+            left, right = width - right, width - left
+        yield DrawnObject(code, (left, top, right, bottom))
+
+
+def _runs(drawing: Drawing) -> tuple[list[int], Array, Array]:
+    """The codes, ascending; the index of each run's code; and the runs' edges. Runs are far fewer than pixels."""
+    flat = drawing.values.ravel()
+    edges = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]))
+    values = flat[edges[:-1]]
+    codes, code_of_run = np.unique(values if drawing.codes is None else drawing.codes[values], return_inverse=True)
+    return codes.tolist(), code_of_run, edges
+
+
+def _regions(drawing: Drawing) -> tuple[CodeArea, ...]:
+    """A run adds hash(end) - hash(start), so adjoining runs add up to the run that covers both.
+
+    Fingerprints can therefore be taken before the data set as a whole has settled which codes are one class.
+    """
+    if drawing.values.size == 1 and drawing.codes is None:
+        return (CodeArea(drawing.values.item(), 1, 1),)
+    codes, code_of_run, edges = _runs(drawing)
+    hashes = edges.astype(np.uint64)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        hashes *= np.uint64(multiplier)
+        hashes ^= hashes >> np.uint64(31)
+    fingerprints = np.zeros(len(codes), np.uint64)
+    np.add.at(fingerprints, code_of_run, np.diff(hashes))
+    pixels = np.bincount(code_of_run, np.diff(edges)).astype(np.int64)
+    return tuple(map(CodeArea, codes, pixels.tolist(), fingerprints.tolist()))

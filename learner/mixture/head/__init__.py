@@ -1,0 +1,1 @@
+"""The segmentation head in torch."""

@@ -1,0 +1,1 @@
+"""What is remembered of features, and how it is replayed."""

@@ -1,0 +1,1 @@
+"""Proposing a step, judging it, and committing it."""

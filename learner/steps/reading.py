@@ -1,0 +1,84 @@
+"""The first part of a step: reading its folder or frames, and checking that they suit the model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.progress import Progress
+
+from cil.learner.data import readers
+from cil.learner.data.dataset import Dataset
+from cil.learner.data.frames import Frame, frames_dataset
+from cil.learner.data.readers.deep_images import WantedRange
+from cil.learner.flags import check_choice_of_classes, check_task
+from cil.runtime.errors import CilError
+from cil.runtime.model.folder import Snapshot
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    model: Snapshot | None
+    classes: Sequence[str] | None
+    background: bool
+    value_range: WantedRange
+    mask_threshold: int | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Snapshot | None,
+        classes: Sequence[str] | None,
+        background: bool,
+        value_range: str | tuple[float, float] | None,
+        mask_threshold: int | None,
+    ) -> "ReadOptions":
+        check_choice_of_classes(classes, background=background)
+        return cls(model, classes, background, readers.wanted_range(model, value_range), mask_threshold)
+
+    def folder(self, path: Path, progress: Progress) -> Dataset:
+        if self.background:
+            data = readers.read_background(path, value_range=self.value_range, progress=progress)
+        else:
+            data = self._labelled(path, progress, classes=self.classes)
+        return self._suited(data)
+
+    def step_data(self, source: str | os.PathLike[str] | Sequence[Frame] | Dataset, progress: Progress) -> Dataset:
+        if isinstance(source, str | os.PathLike):
+            data = self.folder(Path(source), progress)
+        elif isinstance(source, Dataset):
+            data = self._suited(source)
+        elif self.background or self.classes is not None:
+            raise CilError("background and classes are for folders. Frames say themselves what they show.")
+        else:
+            data = self._suited(frames_dataset(source, self.model.manifest if self.model else None))
+        if self.model is None and len(data.names) == 1:
+            raise CilError(
+                f"{data.where} holds background alone, and there is no model to correct. Learn a class first."
+            )
+        return data
+
+    def scoring_data(self, path: Path, progress: Progress) -> Dataset:
+        """For --val."""
+        data = self._suited(self._labelled(path, progress, scoring=True))
+        if self.model and not any(self.model.manifest.find(name) for name in data.names[1:]):
+            raise CilError(f"--val {data.where} labels none of the model's classes. Give a folder that does.")
+        return data
+
+    def _labelled(
+        self, path: Path, progress: Progress, *, classes: Sequence[str] | None = None, scoring: bool = False
+    ) -> Dataset:
+        return readers.read_dataset(
+            path,
+            classes=classes,
+            scoring=scoring,
+            value_range=self.value_range,
+            mask_threshold=self.mask_threshold,
+            model_task=self.model.manifest.settings.task if self.model else None,
+            progress=progress,
+        )
+
+    def _suited(self, data: Dataset) -> Dataset:
+        if self.model:
+            check_task(data, self.model)
+        return data

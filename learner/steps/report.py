@@ -1,0 +1,56 @@
+"""What a step tells its caller."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from cil.learner.steps.guard import Judgement
+from cil.runtime.model.folder import Snapshot
+
+
+@dataclass(frozen=True)
+class StepReport:
+    step: int
+    changed: bool  # False if the model already held this
+    classes: tuple[str, ...]  # all of the model's
+    store_bytes: int
+    model_hash: str
+    seconds: float
+    device: str | None = None
+    added: tuple[str, ...] = ()
+    extended: tuple[str, ...] = ()
+    images: int = 0
+    export_agreement: float | None = None  # percent of labels on which graph and learner agreed
+    old_classes: dict[str, tuple[float, float]] = field(default_factory=dict)  # percent before and after
+    judged_on: str | None = None  # where `old_classes` was measured
+    validation: dict[str, object] | None = None  # scores on the folder's own validation split
+    notes: tuple[str, ...] = ()
+    unjudged: tuple[str, ...] = ()  # the old classes of which `old_classes` says nothing that can be trusted
+    fit: dict[str, float] = field(default_factory=dict)  # today's classes on today's images, in percent
+    size: tuple[int, int] | None = None  # the model's
+    tile: tuple[int, int] | None = None
+    class_sizes: dict[str, float] = field(default_factory=dict)  # first step: a typical object's side at `size`
+
+
+def step_report(
+    model: Snapshot,
+    started: float,
+    *,
+    changed: bool,
+    learned: bool = False,
+    judgement: Judgement | None = None,
+    **details: Any,
+) -> StepReport:
+    """`started` is a reading of `time.perf_counter`. `learned` names the classes that the last step touched."""
+    manifest = model.manifest
+    step, last = len(manifest.steps), manifest.steps[-1]
+    if learned:
+        touched = [record for record in manifest.classes if record.value in last.values]
+        details["added"] = tuple(record.name for record in touched if record.step == step)
+        details["extended"] = tuple(record.name for record in touched if record.step < step)
+    if judgement:
+        details |= {name: getattr(judgement, name) for name in ("old_classes", "judged_on", "unjudged")}
+        details["notes"] = (*details.get("notes", ()), *judgement.notes)
+    details |= {"size": manifest.settings.size, "tile": manifest.settings.tile}
+    names = tuple(record.name for record in manifest.classes)
+    return StepReport(step, changed, names, len(model.data), model.hash, time.perf_counter() - started, **details)

@@ -1,0 +1,1 @@
+"""From a frame to its answer: labels, objects and overlays."""

@@ -1,0 +1,31 @@
+"""From a prediction's planes to its objects."""
+
+from collections.abc import Sequence
+
+from cil.runtime.answers.objects.boxes import boxed_objects
+from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.objects.regions import connected_regions
+from cil.runtime.arrays import Array, Labels
+from cil.runtime.model.manifest import ClassRecord
+
+MIN_REGION = 16  # pixels at the model's size; a smaller region is a speck, and no object
+
+
+def countable_classes(classes: Sequence[ClassRecord]) -> dict[int, str]:
+    """Names by mask value."""
+    return {record.value: record.name for record in classes if record.countable}
+
+
+def find_objects(
+    labels: Labels, classes: Sequence[ClassRecord], confidence: Array | None, votes: Array | None, area_scale: float
+) -> tuple[FoundObject, ...]:
+    """Largest first."""
+    if not labels.ndim:
+        return ()
+    names = countable_classes(classes)
+    boxed = {record.value for record in classes if record.boxed and votes is not None}
+    unboxed_names = {value: name for value, name in names.items() if value not in boxed}
+    found = list(connected_regions(labels, unboxed_names, confidence, MIN_REGION * area_scale))
+    if votes is not None:
+        found += boxed_objects(labels, {value: names[value] for value in boxed & names.keys()}, votes)
+    return tuple(sorted(found, key=lambda item: item.area, reverse=True))

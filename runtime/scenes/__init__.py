@@ -1,0 +1,1 @@
+"""One view over time: tracks, zones, lines and counts."""

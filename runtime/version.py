@@ -1,0 +1,3 @@
+"""The release, which CHANGELOG.md describes."""
+
+__version__ = "0.3.0"

@@ -1,0 +1,59 @@
+"""Marks that cover only a part of an object, in frames whose other pixels say nothing."""
+
+import numpy as np
+import torch
+from support import scores
+
+from cil import Frame, Learner, Mark
+from cil.learner.mixture.head.network import Head
+from cil.runtime.model.folder import ModelFolder
+from cil.tools.scenes import draw_scene
+
+SIZE = (112, 84)
+
+
+def drawing(model):
+    return Head.of(ModelFolder(model).load(), torch.device("cpu")).classes
+
+
+def stroked(name, seed, negative):
+    image, mask = draw_scene([name], SIZE, np.random.default_rng(seed))
+    line = np.abs(np.arange(SIZE[1]) - mask.sum(1).argmax())[:, None] <= 1
+    marks = [Mark(name, line & (mask == 1), whole=False), Mark(name, line & (mask == 0), negative=True)]
+    return Frame(image, marks[: 1 + negative], complete=False)
+
+
+def test_a_thin_stroke_on_a_large_object_teaches_a_large_class(segmenter, scenes):
+    Learner(segmenter).learn([stroked("cone", seed, negative=True) for seed in range(5)])
+    assert drawing(segmenter).pooled_share[-1] > 0.25
+    assert scores(segmenter, scenes("cone", seed=1))["cone"] > 60
+
+
+def test_marking_only_a_miss_leaves_the_gain_and_the_pixel_weights(segmenter):
+    before = drawing(segmenter)
+    Learner(segmenter).learn([stroked("ball", 7, negative=False)])
+    after = drawing(segmenter)
+    assert all(
+        torch.equal(after.tensors[name], before.tensors[name]) for name in ("gain", "pixel_weight", "pixel_bias")
+    )
+
+
+def both_marked(seeds, complete):
+    scenes = (draw_scene(["ball", "cone"], SIZE, np.random.default_rng(seed)) for seed in seeds)
+    return [
+        Frame(image, [Mark("ball", mask == 1), Mark("cone", mask == 2)], complete=complete) for image, mask in scenes
+    ]
+
+
+def test_a_new_class_is_as_good_beside_a_partly_marked_one(segmenter, scenes):
+    report = Learner(segmenter).learn(both_marked(range(3), complete=["cone"]))
+    assert report.fit.keys() == {"cone"}
+    assert min(scores(segmenter, scenes("ball", "cone", seed=1)).values()) > 90
+
+
+def test_marking_misses_of_two_classes_harms_neither(segmenter, scenes):
+    learner, unseen = Learner(segmenter), scenes("ball", "cone", seed=1)
+    learner.learn(both_marked(range(3), complete=True))
+    before = scores(segmenter, unseen)
+    assert learner.learn(both_marked(range(20, 23), complete=False)).fit == {}
+    assert all(score > before[name] - 3 for name, score in scores(segmenter, unseen).items())

@@ -1,0 +1,113 @@
+"""The parts of teaching that need no worker."""
+
+import asyncio
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from support import run_cil
+
+from cil import CilError
+from cil.runtime.video.feed import Frame
+from cil.tools.teach import limits
+from cil.tools.teach.desk import Desk
+from cil.tools.teach.marks import FrameMarks, RunMask, decode, mask_runs
+from cil.tools.teach.pictures import held_size
+from cil.tools.teach.recent import RecentFrames
+from cil.tools.teach.teaching import Teaching
+
+PIXELS = np.zeros((2, 3, 3), np.uint8)
+
+
+@given(arrays(bool, array_shapes(min_dims=2, max_dims=2)))
+def test_runs_give_the_mask_back(mask):
+    assert np.array_equal(RunMask(mask_runs(mask), mask.shape), mask)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (b"[", "not valid"),
+        (b'{"mark": []}', "unknown field"),
+        (b'{"marks": [{"class": "a", "runs": [2, 3]}]}', "add up to 6"),
+        (b'{"marks": [{"class": "a", "runs": [6]}]}', "some inside"),
+        (b'{"marks": [{"class": "a", "runs": [7, -1]}]}', "not valid"),
+        (b'{"marks": [{"class": " ", "runs": [2, 4]}]}', "1 to 200 characters"),
+        (b'{"marks": [{"class": "a", "runs": [2, 4], "clicks": [[3, 0, true]]}]}', "outside the frame"),
+        (b'{"marks": [{"class": "a", "runs": [2, 4], "box": [1, 1, 1, 2]}]}', "box is empty"),
+        (b'{"class": "a", "complete": ["a"]}', "either a class of its own"),
+    ],
+)
+def test_mistakes_in_marks_are_named(body, message):
+    with pytest.raises(CilError, match=message):
+        decode(body, FrameMarks).check(3, 2)
+
+
+def test_a_second_teacher_waits_until_the_first_has_gone():
+    now = [0.0]
+    desk = Desk(lambda: now[0])
+    desk.claim("first")
+    assert desk.is_open_to("second")
+    desk.add(PIXELS)
+    for _ in range(3):
+        now[0] += limits.ABSENCE_SECONDS - 1
+        with pytest.raises(CilError, match="Someone else is teaching"):
+            desk.claim("second")
+        assert desk.is_open_to("first")  # the page asks every second
+    now[0] += limits.ABSENCE_SECONDS + 1
+    desk.claim("second")
+    assert len(desk.frames) == 1 and not desk.is_open_to("first")
+
+
+@pytest.mark.parametrize(("side", "room"), [(2, limits.MAX_FRAMES), (4096, 5)])
+def test_frames_are_bounded_in_number_and_bytes(side, room):
+    desk, pixels = Desk(), np.broadcast_to(np.uint8(0), (side, side, 3))
+    for _ in range(room):
+        desk.add(pixels)
+    with pytest.raises(CilError, match="Teach these first"):
+        desk.add(pixels)
+
+
+def test_idle_frames_are_dropped_in_both_processes(monkeypatch):
+    worker = Mock(death=None)
+    monkeypatch.setattr("cil.tools.teach.teaching.WorkerProcess", lambda setup: worker)
+    monkeypatch.setattr(limits, "FRAME_SECONDS", 0.01)
+    teaching = Teaching(None, lambda: None)
+
+    async def leave_a_frame():
+        teaching.claim("teacher")
+        frame = teaching.add(PIXELS)
+        await asyncio.sleep(0.05)
+        return frame
+
+    frame = asyncio.run(leave_a_frame())
+    assert (teaching.describe("teacher")["frames"], teaching.describe("teacher")["timed_out"]) == ([], True)
+    worker.call.assert_any_call("drop_frames", [frame.id])
+    worker.call.assert_any_call("release")
+
+
+def test_a_large_photo_is_scaled_down():
+    assert held_size(np.zeros((100, 3840, 3), np.uint8)).shape == (50, limits.MAX_SIDE, 3)
+
+
+@given(st.sampled_from([0.5, 2, 12.5, 60]), st.integers(1, 50))
+def test_the_recent_frames_span_the_last_seconds_within_their_bytes(rate, room):
+    recent = RecentFrames(room * PIXELS.nbytes)
+    times = np.arange(0, 15, 1 / rate)
+    for time in times:
+        recent.add(Frame(PIXELS, time, time))
+    kept = [frame.clock for frame in recent.frames]
+    assert len(kept) <= min(room, limits.MAX_RECENT_FRAMES) and kept == sorted(kept) and kept[-1] == times[-1]
+    assert kept[-1] - kept[0] <= limits.RECENT_SECONDS
+    assert room < 10 or kept[-1] - kept[0] > limits.RECENT_SECONDS / 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(["--teach"], 'pip install ".[learn]"'), (["--preset", "fast"], "Add --teach")]
+)
+def test_the_command_says_what_teaching_needs(tmp_path, flags, message):
+    result = run_cil("serve", "--model", tmp_path / "model", *flags, torch=False)
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
