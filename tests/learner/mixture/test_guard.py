@@ -35,9 +35,7 @@ def test_val_scores_both_steps_on_the_engine_that_serves(scenes, tmp_path, monke
     learner, val, engines = Learner(model := tmp_path / "model", device="cpu"), scenes("ball", count=4, seed=1), []
     learner.learn(scenes("ball"), preset="fast", size=(112, 84))
     before, load = scores(model, val)["ball"], step.LoadedStep
-    monkeypatch.setattr(
-        proposal, "LoadedStep", lambda engine, region: engines.append(engine.name) or load(engine, region)
-    )
+    monkeypatch.setattr(step, "LoadedStep", lambda engine, region: engines.append(engine.name) or load(engine, region))
     report = learner.learn(scenes("cone"), val=val)
     assert engines == ["cpu-int8"] * 2
     assert report.old_classes["ball"] == pytest.approx((before, scores(model, val)["ball"]))
