@@ -37,7 +37,7 @@ def _why_no_history(manifest: Manifest) -> str:
     )
 
 
-def rename(folder: ModelFolder, old: str, new: str) -> Snapshot:
+def rename(folder: ModelFolder, old: str, new: str, *, comment: str = "") -> Snapshot:
     """Give a class another name, as a logged step that can be undone. Its id and mask value stay."""
     name = clean_name(new)
 
@@ -46,10 +46,10 @@ def rename(folder: ModelFolder, old: str, new: str) -> Snapshot:
             _check_name_is_free(manifest, record, name)
         return replace(record, name=name)
 
-    return _change_class(folder, old, "rename", renamed)
+    return _change_class(folder, old, "rename", renamed, comment)
 
 
-def set_countable(folder: ModelFolder, name: str, countable: bool) -> Snapshot:
+def set_countable(folder: ModelFolder, name: str, countable: bool, *, comment: str = "") -> Snapshot:
     """Say whether a class has objects, as a logged step that can be undone. Its masks stay as they are."""
 
     def marked(manifest: Manifest, record: ClassRecord) -> ClassRecord:
@@ -57,7 +57,20 @@ def set_countable(folder: ModelFolder, name: str, countable: bool) -> Snapshot:
             raise CilError(f"{folder.path} classifies whole images, so it has no objects to count.")
         return replace(record, countable=bool(countable))
 
-    return _change_class(folder, name, "adjust", marked)
+    return _change_class(folder, name, "adjust", marked, comment)
+
+
+def set_min_score(folder: ModelFolder, name: str, score: float, *, comment: str = "") -> Snapshot:
+    """Leave out a class's objects that score under `score`, as a logged step that can be undone. 0 keeps them all."""
+    if not 0 <= score <= 1:
+        raise CilError(f"{score!r} is not a score. Give a number from 0 to 1.")
+
+    def limited(manifest: Manifest, record: ClassRecord) -> ClassRecord:
+        if manifest.settings.task != "segmentation":
+            raise CilError(f"{folder.path} classifies whole images, so it has no objects to leave out.")
+        return replace(record, min_score=float(score))
+
+    return _change_class(folder, name, "adjust", limited, comment)
 
 
 def _change_class(
@@ -65,6 +78,7 @@ def _change_class(
     name: str,
     kind: Literal["rename", "adjust"],
     change: Callable[[Manifest, ClassRecord], ClassRecord],
+    comment: str,
 ) -> Snapshot:
     folder.load()
     with folder.writing() as writer:
@@ -75,7 +89,8 @@ def _change_class(
         tensor_bytes = sum(tensor.nbytes for tensor in current.tensors.values())
         objects = current.manifest.objects | {"previous": current.hash}
         manifest = replace(current.manifest.with_changed(changed), objects=objects)
-        manifest = manifest.with_step(StepRecord(kind=kind, values=(record.value,), tensor_bytes=tensor_bytes))
+        step = StepRecord(kind=kind, values=(record.value,), tensor_bytes=tensor_bytes, comment=comment)
+        manifest = manifest.with_step(step)
         store = Store(manifest, current.tensors)
         budget = manifest.settings.budget
         if budget is not None and (size := len(encode_store(store))) > budget:

@@ -1,7 +1,10 @@
 """What a store says about itself: settings, classes, the log of steps, and the objects it names."""
 
 import hashlib
+import os
+import unicodedata
 from collections.abc import Iterable
+from datetime import datetime, timezone
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
@@ -13,9 +16,10 @@ from cil.runtime.errors import CilError
 from cil.runtime.model.names import MAX_VALUE, UNUSED_VALUE, name_key, rejection_name
 from cil.runtime.vision.contrast import ValueRange
 
-FORMAT = 2
+FORMAT = 3
 MAX_SIDE = 2048
 MAX_SENSITIVITY = 5
+MAX_COMMENT_LENGTH = 500
 
 Task = Literal["segmentation", "classification"]
 Role = Literal["backbone", "head", "weights", "previous"]
@@ -24,6 +28,7 @@ ShortHash = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Count = Annotated[int, Meta(ge=0)]
 Value = Annotated[int, Meta(ge=1, le=MAX_VALUE)]
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Recipe = dict[str, bool | int | float | str | list[int]]
 
 
@@ -44,6 +49,7 @@ class Settings(Record, frozen=True, kw_only=True):
     unknown: float | None = None  # classification answers "unknown" beyond this distance
     value_range: ValueRange = None  # how 16-bit and float images become 8 bits
     tile: tuple[Side, Side] | None = None  # the model sees frames in tiles of this many pixels
+    patch: Side = 14  # mixture only: the side of the square of pixels behind one feature
 
 
 class ClassRecord(Record, frozen=True, kw_only=True):
@@ -55,6 +61,7 @@ class ClassRecord(Record, frozen=True, kw_only=True):
     sensitivity: Annotated[int, Meta(ge=-MAX_SENSITIVITY, le=MAX_SENSITIVITY)] = 0  # each notch doubles its odds
     countable: bool = True  # False for a surface such as road, which has no objects
     boxed: bool = False  # the head gives boxes for it, so touching objects are told apart
+    min_score: Share = 0.0  # objects with a lower score are not reported
 
 
 class StepRecord(Record, frozen=True, kw_only=True):
@@ -68,6 +75,10 @@ class StepRecord(Record, frozen=True, kw_only=True):
     image_bytes: Count = 0
     tensor_bytes: Count = 0  # of the store's tensors after this step
     seed: Count = 0
+    good: bool = False  # its images were good parts
+    # The day and no hour, so that a step that is repeated gives the same bytes.
+    date: Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\d\Z")] | None = None
+    comment: Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)] = ""
 
 
 class Manifest(Record, frozen=True, kw_only=True):
@@ -118,6 +129,7 @@ class Manifest(Record, frozen=True, kw_only=True):
 
     def with_step(self, step: StepRecord) -> "Manifest":
         """A step is always written in today's format. That is the whole migration of an earlier manifest."""
+        step = replace(step, date=step.date or _today(), comment=clean_comment(step.comment))
         link = step_link(self.steps[-1].link if self.steps else "", step)
         return replace(self, format=FORMAT, steps=(*self.steps, replace(step, link=link)))
 
@@ -127,4 +139,23 @@ def canonical_json(value: Any) -> bytes:
 
 
 def step_link(previous_link: str, step: StepRecord) -> str:
-    return hashlib.sha256(previous_link.encode() + canonical_json(replace(step, link=""))).hexdigest()[:32]
+    """It stands for what was done, so two devices that did the same agree, whenever and why they did it."""
+    done = replace(step, link="", date=None, comment="")
+    return hashlib.sha256(previous_link.encode() + canonical_json(done)).hexdigest()[:32]
+
+
+def clean_comment(comment: str | None) -> str:
+    """The form in which a step's comment is stored: one printable line. Call it before slow work, to fail early."""
+    line = " ".join((comment or "").split())
+    if len(line) > MAX_COMMENT_LENGTH:
+        raise CilError(f"The comment has {len(line):,} characters. Shorten it to at most {MAX_COMMENT_LENGTH}.")
+    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in line):
+        raise CilError(f"The comment {line!r} holds a control character, or is not UTF-8. Type it again.")
+    return line
+
+
+def _today() -> str:
+    epoch = os.environ.get("SOURCE_DATE_EPOCH", "")  # the usual way to ask for reproducible files
+    return (
+        (datetime.fromtimestamp(int(epoch), timezone.utc) if epoch.isdecimal() else datetime.now()).date().isoformat()
+    )

@@ -42,15 +42,33 @@ SCHEMAS: dict[str, TensorSchema] = {
     },
 }
 
+# Each is whole or absent. The letters of the method's own tensors keep their sizes, and any other is the group's own.
+OPTIONAL_GROUPS: dict[str, tuple[TensorSchema, ...]] = {
+    "mixture": (),
+}
+
+
+def allowed_tensors(method: str) -> TensorSchema:
+    groups = (SCHEMAS[method], *OPTIONAL_GROUPS.get(method, ()))
+    return {name: entry for group in groups for name, entry in group.items()}
+
 
 def schema_problems(method: str, tensors: Mapping[str, Array]) -> list[str]:
     if method not in SCHEMAS:
         return [f"it names the unknown method {method!r}"]
-    schema = SCHEMAS[method]
-    problems = [f"it holds the unknown tensor {name!r}" for name in sorted(tensors.keys() - schema.keys())]
-    problems += [f"it lacks the tensor {name!r}" for name in sorted(schema.keys() - tensors.keys())]
+    problems = [f"it holds the unknown tensor {name!r}" for name in sorted(tensors.keys() - allowed_tensors(method))]
     sizes = {"1": 1}
-    for name, (dtype, axes) in schema.items():
+    problems += _group_problems(SCHEMAS[method], tensors, sizes)
+    for group in OPTIONAL_GROUPS.get(method, ()):
+        if group.keys() & tensors.keys():
+            problems += _group_problems(group, tensors, dict(sizes))
+    return problems
+
+
+def _group_problems(group: TensorSchema, tensors: Mapping[str, Array], sizes: dict[str, int]) -> list[str]:
+    """`sizes` gains the size of each letter that it did not hold."""
+    problems = [f"it lacks the tensor {name!r}" for name in sorted(group.keys() - tensors.keys())]
+    for name, (dtype, axes) in group.items():
         if (tensor := tensors.get(name)) is None:
             continue
         expected = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, tensor.shape, strict=False))

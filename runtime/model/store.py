@@ -14,7 +14,7 @@ from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.manifest import FORMAT, Manifest, canonical_json, step_link
 from cil.runtime.model.names import UNUSED_VALUE, name_key
-from cil.runtime.model.schema import SCHEMAS, schema_problems
+from cil.runtime.model.schema import SCHEMAS, allowed_tensors, schema_problems
 
 METADATA_KEY = "cil"
 MAX_STORE_BYTES = 64 * 2**20
@@ -106,7 +106,7 @@ def _parse(data: bytes, where: object) -> Store:
     except _MALFORMED as error:
         raise Fault("its header holds no readable cil manifest") from error
     if hashlib.sha256(data.replace(checksum, _BLANK.encode(), 1)).hexdigest().encode() != checksum:
-        unknown = sorted(set(entries).difference(*SCHEMAS.values()))
+        unknown = sorted(set(entries).difference(*map(allowed_tensors, SCHEMAS)))
         detail = f", and it holds the unknown tensor {unknown[0][:80]!r}" if unknown else ""
         raise Fault(f"its checksum does not match its bytes{detail}")
     # Only now, so that a flipped bit is never taken for a later format.
