@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import resources
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -23,6 +24,7 @@ from cil.tools.teach.recent import RecentFrames
 from cil.tools.teach.teaching import Teaching
 
 TEACHER_HEADER = "cil-teacher"
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 Result = TypeVar("Result")
 
 
@@ -64,6 +66,7 @@ class TeachRoutes:
     def __init__(self, service: Service, setup: Setup) -> None:
         self._service, self._setup, self._calls = service, setup, 0
         self._teaching = Teaching(setup, lambda: self._settings.task if self._settings else None)
+        self._page = {file.name: file.read_bytes() for file in (resources.files("cil.tools.teach") / "page").iterdir()}
         self._desk = self._teaching.desk
         self._recent = {name: RecentFrames(limits.MAX_RECENT_BYTES // len(service.cameras)) for name in service.cameras}
         for name, camera in service.cameras.items():
@@ -75,6 +78,7 @@ class TeachRoutes:
     def routes(self) -> list[Route]:
         return [
             Route("/teach", self.state),
+            *(Route(f"/teach/page/{name}", self.page_file) for name in self._page),
             Route("/teach/freeze", self.freeze, methods=["POST"]),
             Route("/teach/moments/{number}", self.moment),
             Route("/teach/frames", self.add, methods=["POST"]),
@@ -87,6 +91,10 @@ class TeachRoutes:
             Route("/teach/cancel", self.cancel, methods=["POST"]),
             *(Route(f"/teach/{name}", self.edit, methods=["POST"]) for name in _EDITS),
         ]
+
+    async def page_file(self, request: Request) -> Response:
+        name = request.scope["path"].rpartition("/")[2]
+        return reply(self._service.watcher.current, self._page[name], _MEDIA_TYPES[name.rpartition(".")[2]])
 
     async def state(self, request: Request) -> Response:
         return self._json(self._teaching.describe(_teacher(request)))

@@ -2,16 +2,15 @@
 // Not a relative URL: that would inherit a password typed into the address bar, which fetch refuses.
 const BASE = `${location.origin}${location.pathname}`;
 
-// Tells this tab from another teacher's, also after a reload.
-sessionStorage.teacher ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+export const headers = {}; // of every request
 
-async function send(method, path, body, seconds) {
+export async function send(method, path, body, seconds) {
   let response;
   try {
     response = await fetch(BASE + path, {
       method,
       body: body instanceof Blob ? body : JSON.stringify(body),
-      headers: { "cil-teacher": sessionStorage.teacher },
+      headers,
       signal: seconds && AbortSignal.timeout(1000 * seconds),
     });
   } catch {

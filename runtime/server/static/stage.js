@@ -3,11 +3,12 @@
 import { element, setText, whenChanged } from "./dom.js";
 import { drawKeyPointer, setTool } from "./gestures.js";
 import { clearInk } from "./ink.js";
-import { onUpdate } from "./state.js";
+import { afterUpdate } from "./state.js";
 import { measureStage, scale, setPictureSize, toStage } from "./viewport.js";
 
 const view = element("view");
 const layer = document.createElement("canvas");
+const scenes = [];
 const ifChanged = whenChanged();
 
 export const packColour = (colour, alpha) => new Uint32Array(new Uint8Array([...colour, alpha]).buffer)[0];
@@ -25,22 +26,23 @@ function paint(image, tint) {
   context.drawImage(layer, 0, 0);
 }
 
-// The first scene that is active is shown. Call it last, since the other parts' updates may resize the stage.
-export function showScenes(scenes) {
-  onUpdate(() => {
-    const scene = scenes.find(({ active }) => active());
-    const picture = scene.picture();
-    setText(element("hint"), scene.hint());
-    setTool(picture && scene.tool());
-    clearInk(measureStage());
-    view.hidden = !picture;
-    if (!picture) return;
-    const { image, width, height, tint, version } = picture;
-    setPictureSize(width, height);
-    ifChanged([image, ...version], () => paint(image, tint));
-    const [left, top] = toStage([0, 0]);
-    view.style.transform = `translate(${left}px, ${top}px) scale(${(scale() * width) / image.width})`;
-    scene.annotate();
-    drawKeyPointer();
-  });
-}
+// Of the scenes that are active, the one that was added last is shown.
+export const addScene = (scene) => scenes.unshift(scene);
+
+// After the other parts, whose updates may resize the stage.
+afterUpdate(() => {
+  const scene = scenes.find(({ active }) => active());
+  const picture = scene.picture();
+  setText(element("hint"), scene.hint());
+  setTool(picture && scene.tool());
+  clearInk(measureStage());
+  view.hidden = !picture;
+  if (!picture) return;
+  const { image, width, height, tint, version } = picture;
+  setPictureSize(width, height);
+  ifChanged([image, ...version], () => paint(image, tint));
+  const [left, top] = toStage([0, 0]);
+  view.style.transform = `translate(${left}px, ${top}px) scale(${(scale() * width) / image.width})`;
+  scene.annotate();
+  drawKeyPointer();
+});

@@ -5,20 +5,20 @@ export const state = {
   camera: null, // the chosen camera's name, or null for the first
   shown: null, // the newest picture, with its image and the legend of the step that made it
   notice: "", // why the user's last action failed
-  teach: null, // the answer of GET /teach
-  frames: [], // the pictures to teach from
-  frame: null, // the one of them that is on the stage, in place of the live picture
+  frame: null, // a still picture that teaching has put on the stage, in place of the live one
   draft: null, // the zones and lines, while they are being edited
 };
 
 const renderers = [];
+const lastRenderers = [];
 let scheduled = false;
 
 export const onUpdate = (render) => renderers.push(render);
+export const afterUpdate = (render) => lastRenderers.push(render);
 
 export function update() {
   scheduled = false;
-  for (const render of renderers) render();
+  for (const render of [...renderers, ...lastRenderers]) render();
 }
 
 // For events that come faster than the screen.

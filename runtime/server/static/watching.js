@@ -49,11 +49,13 @@ function annotate() {
   drawObjects();
 }
 
-// `invitation` has the hint and the tool with which teaching starts from the live picture.
-export const watchingScene = (invitation) => ({
+// Teaching replaces these with the hint and the tool by which it starts from the live picture.
+export const invitation = { hint: () => "", tool: () => null };
+
+export const watchingScene = {
   active: () => true,
   hint: () => invitation.hint() || (state.status?.source?.name ?? ""),
-  tool: invitation.tool,
+  tool: () => invitation.tool(),
   picture: livePicture,
   annotate,
-});
+};

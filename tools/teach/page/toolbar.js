@@ -1,8 +1,8 @@
 // Choosing a tool, by its button or its key.
-import { element, show } from "./dom.js";
+import { element, show } from "../../dom.js";
 import { task } from "./labels.js";
 import { chosenMark, setMarks, undo } from "./marking.js";
-import { action, onUpdate, state } from "./state.js";
+import { action, onUpdate, state } from "../../state.js";
 
 const NEED_OUTLINES = ["object", "add", "subtract"];
 const buttons = [...document.querySelectorAll("[data-tool]")];

@@ -1,7 +1,7 @@
 // Undo, and changing one class: its name, its sensitivity, whether it is counted, and forgetting it.
 import { canTeach, command } from "./desk.js";
-import { element, fromTemplate, show, whenChanged } from "./dom.js";
-import { action, onUpdate, state } from "./state.js";
+import { element, fromTemplate, show, whenChanged } from "../../dom.js";
+import { action, onUpdate, state } from "../../state.js";
 
 const ifChanged = whenChanged();
 let editedId = null;

@@ -1,10 +1,10 @@
 // Getting pictures to teach from: freezing the live one, stepping back from it, and photos.
-import { fetchImage, forCamera, request } from "./api.js";
+import { fetchImage, forCamera, request } from "../../api.js";
 import { addFrame, canTeach, isBusy, removeFrame } from "./desk.js";
-import { element, setText, show } from "./dom.js";
+import { element, setText, show } from "../../dom.js";
 import { task, teaches } from "./labels.js";
 import { outlineNew } from "./marking.js";
-import { action, chosenCamera, onUpdate, state, update } from "./state.js";
+import { action, chosenCamera, onUpdate, state, update } from "../../state.js";
 import { hasOutlines, resetTool } from "./toolbar.js";
 
 const slider = element("moment");
@@ -108,7 +108,7 @@ async function addPhotos(files) {
   if (failures.length) throw new Error(failures.slice(0, 3).join("\n") + (failures.length > 3 ? "\n…" : ""));
 }
 
-export const invitation = {
+export const invitationToTeach = {
   tool: () => (canFreeze() ? { tap: action(freeze) } : null),
   hint() {
     if (isBusy()) return "The model is being changed. The camera keeps running meanwhile.";

@@ -1,11 +1,11 @@
 // The tools that make and mend marks. A mark is never changed in place, so that Undo can keep the old ones.
-import { request } from "./api.js";
+import { request } from "../../api.js";
 import { markId, saveSoon } from "./desk.js";
-import { element } from "./dom.js";
+import { element } from "../../dom.js";
 import { allMarks } from "./labels.js";
 import { contains, isEmpty, withChange, withStroke } from "./masks.js";
-import { action, state } from "./state.js";
-import { scale } from "./viewport.js";
+import { action, state } from "../../state.js";
+import { scale } from "../../viewport.js";
 
 const UNDO_STEPS = 50;
 const SMALLEST_BOX = 3; // pixels

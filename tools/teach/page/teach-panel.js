@@ -1,10 +1,10 @@
 // The Teach button, and what the teacher needs to know before pressing it.
 import { open } from "./capture.js";
 import { canTeach, command, isBusy, save, takeOver } from "./desk.js";
-import { element, plural, setText, show } from "./dom.js";
+import { element, plural, setText, show } from "../../dom.js";
 import { task, taughtNames, teaches } from "./labels.js";
 import { outlinesDone } from "./marking.js";
-import { action, onUpdate, state, update } from "./state.js";
+import { action, onUpdate, state, update } from "../../state.js";
 
 const WARNING_SECONDS = 120;
 let starting = false;

@@ -1,10 +1,10 @@
 // The form beside a frozen frame: each mark's class, and whether all of a class is marked.
 import { saveSoon } from "./desk.js";
-import { element, setText, setValue, show, syncRows } from "./dom.js";
+import { element, setText, setValue, show, syncRows } from "../../dom.js";
 import { askedNames, distinct, isComplete, markColour, marksOf, nameKey, task, taughtNames } from "./labels.js";
-import { css } from "./legend.js";
+import { css } from "../../legend.js";
 import { chosenMark, setMarks } from "./marking.js";
-import { action, onUpdate, state, update } from "./state.js";
+import { action, onUpdate, state, update } from "../../state.js";
 import { toolName } from "./toolbar.js";
 
 function change(ids, changes) {

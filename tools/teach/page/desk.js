@@ -1,7 +1,7 @@
 // The frames to teach from, kept in step with the server, which holds them and their marks across a reload.
-import { fetchImage, pause, request } from "./api.js";
+import { fetchImage, pause, request } from "../../api.js";
 import { frameDocument, nameKey } from "./labels.js";
-import { state, update } from "./state.js";
+import { state, update } from "../../state.js";
 
 const SAVE_DELAY_SECONDS = 0.4;
 let queue = Promise.resolve();

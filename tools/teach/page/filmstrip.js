@@ -1,9 +1,9 @@
 // The pictures of the coming step, as thumbnails.
 import { open } from "./capture.js";
 import { isBusy, removeFrame } from "./desk.js";
-import { element, plural, setText, syncRows } from "./dom.js";
+import { element, plural, setText, syncRows } from "../../dom.js";
 import { task, teaches } from "./labels.js";
-import { action, onUpdate, state } from "./state.js";
+import { action, onUpdate, state } from "../../state.js";
 
 function createThumbnail(row, frame) {
   const canvas = row.querySelector("canvas");

@@ -1,7 +1,7 @@
 // How the last change to the model is going, or how it went.
 import { command } from "./desk.js";
-import { element, setText, show, syncRows } from "./dom.js";
-import { action, onUpdate, state } from "./state.js";
+import { element, setText, show, syncRows } from "../../dom.js";
+import { action, onUpdate, state } from "../../state.js";
 
 const NOTABLE_FALL = 5; // points
 const MOST_OLD_CLASSES = 8;

@@ -1,5 +1,5 @@
 // What the marks say: their classes, their colours, and the document that the server is given for a frame.
-import { state } from "./state.js";
+import { state } from "../../state.js";
 
 const NEW_COLOURS = [[64, 200, 255], [255, 120, 200], [255, 224, 48], [70, 220, 90], [255, 145, 40], [175, 125, 255]];
 const NEGATIVE_COLOUR = [200, 200, 200];

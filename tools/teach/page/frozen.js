@@ -1,13 +1,13 @@
 // The scene of a frame that is being marked.
-import { dot, label, path, rectangle } from "./ink.js";
+import { dot, label, path, rectangle } from "../../ink.js";
 import { markColour, task } from "./labels.js";
-import { css } from "./legend.js";
+import { css } from "../../legend.js";
 import { chosenMark, pending, TOOLS } from "./marking.js";
 import { forEachRun, topPoint } from "./masks.js";
-import { packColour } from "./stage.js";
-import { state } from "./state.js";
+import { packColour } from "../../stage.js";
+import { state } from "../../state.js";
 import { toolName } from "./toolbar.js";
-import { scale } from "./viewport.js";
+import { scale } from "../../viewport.js";
 
 const HINTS = {
   add: "Click the part that the outline misses.",

@@ -1,0 +1,15 @@
+// Each module below keeps one part of teaching in step with the page's state.
+import { addScene } from "../../stage.js";
+import { invitation } from "../../watching.js";
+import "./class-editor.js";
+import "./filmstrip.js";
+import "./job.js";
+import "./mark-list.js";
+import "./teach-panel.js";
+import { invitationToTeach } from "./capture.js";
+import { followTeaching } from "./desk.js";
+import { frozenScene } from "./frozen.js";
+
+Object.assign(invitation, invitationToTeach);
+addScene(frozenScene);
+followTeaching();
