@@ -33,6 +33,15 @@ def segmentation_head(
     image = graph.input("image", np.uint8, ["N", size_wh[1], size_wh[0], 3])
     standard = graph.op("Div", graph.op("Sub", features, mean), std)
     network = _Network(graph, weights, standard, (across, down))
+    if network.classes == 1:
+        for name in sorted(weights.keys() - {"values"}):
+            network.weight(name)
+        graph.constant(weights["values"], np.int32, "weights/values")
+        nothing = graph.op("Mul", graph.op("ReduceMax", graph.planes(image), graph.ints(1), keepdims=0), 0.0)
+        shape = "N", size_wh[1], size_wh[0]
+        graph.output("labels", graph.op("Cast", nothing, to=TensorProto.INT32), np.int32, shape)
+        graph.output("confidence", graph.op("Add", nothing, 1.0), np.float32, shape)
+        return graph.serialize()
 
     probs = graph.op("Softmax", graph.op("Transpose", network.read_out("class"), perm=[0, 1, 3, 2]), axis=-1)
     scores = pool_similar(graph, probs, standard, network.weight("pooled_share"), pooling_temperature, network.classes)

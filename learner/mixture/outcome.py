@@ -30,6 +30,8 @@ def segmentation_outcome(manifest: Manifest, backbone: Backbone, tensors: dict[s
     boost, sensitivity = (torch.tensor(weights[name]).float() for name in ("boost", "sensitivity"))
 
     def labels_of(image: Tensor, features: Tensor) -> Array:
+        if len(head.values) == 1:
+            return np.zeros(settings.size[::-1], np.int32)
         outputs = exact((features - torch.from_numpy(mean)) / torch.from_numpy(std))
         return resize_labels(
             weights["values"][canvas.labels(outputs, image, boost, sensitivity).numpy()], settings.size

@@ -21,18 +21,21 @@ from cil.learner.mixture.segmenter.patches import Patches, PatchSampler
 from cil.learner.mixture.segmenter.prototypes import remember
 from cil.learner.mixture.segmenter.sharpening import Sharpener
 from cil.learner.mixture.segmenter.trainer import CHUNK, PROBE_UPDATES, Trainer
-from cil.learner.mixture.segmenter.views import step_views
+from cil.learner.mixture.segmenter.views import View, step_views
 from cil.learner.mixture.segmenter.whole_views import ViewSampler, WholeView
 from cil.runtime.errors import raise_together
 
 _JUDGED_PATCHES = 25_000
 
 
-def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outcome:
+Watcher = Callable[[Tensor, View], None]  # sees each view with its features [patches, D], as the backbone gives them
+
+
+def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool, watch: Watcher | None = None) -> Outcome:
     settings, where = step.manifest.settings, step.device.where
     recipe, generator = Recipe.of(settings), torch.Generator(where).manual_seed(step.seed)
     previous = Head.of(step.previous, where) if step.previous else None
-    patches, views = _sample(step, backbone, previous, generator)
+    patches, views = _sample(step, backbone, previous, generator, watch)
     _check_classes_are_visible(step, patches)
     if step.previous and previous:
         memory, old = Memory.from_tensors(step.previous.tensors, where), previous
@@ -44,13 +47,13 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
     draws = Draws(memory, step.device.dtype, generator)
     trainer = Trainer(patches, step.values, _fully_marked(step), old, draws)
 
-    releasing = replay and step.previous is not None and trainer.start.values != old.values
+    releasing = replay and len(old.values) > 1 and trainer.start.values != old.values
     tick = _ticker(step, "Head", trainer.updates + PROBE_UPDATES * releasing)
     if releasing:
         memory = trainer.release(memory, tick)
     head = trainer.train(memory, tick) if replay else trainer.fine_tune(tick)
     head, fit = _sharpen(step, trainer, views, memory, head)
-    scores = replay_scores(memory, trainer.draws, old, head, _judged_patches(trainer)) if step.previous else {}
+    scores = replay_scores(memory, trainer.draws, old, head, _judged_patches(trainer)) if len(old.values) > 1 else {}
     for label in range(len(step.values)):
         memory = remember(memory, trainer, label, recipe, settings.min_images)
     outcome = segmentation_outcome(step.manifest, backbone, stored_tensors(memory, settings, step.tensor_budget), head)
@@ -58,7 +61,7 @@ def learn_segmentation(step: Step, backbone: Backbone, *, replay: bool) -> Outco
 
 
 def _sample(
-    step: Step, backbone: Backbone, old: Head | None, generator: torch.Generator
+    step: Step, backbone: Backbone, old: Head | None, generator: torch.Generator, watch: Watcher | None
 ) -> tuple[Patches, list[WholeView]]:
     """The one pass of the backbone over the step's images.
 
@@ -67,12 +70,14 @@ def _sample(
     settings, where = step.manifest.settings, step.device.where
     patches = PatchSampler(step.data.pixel_counts, patch_grid(settings.size), generator)
     whole, canvas = ViewSampler(step.data, settings.size, step.seed), Canvas.of(settings, where)
-    corrected = old.classes if old and len(step.values) == 1 else None
+    corrected = old.classes if old and len(old.values) > 1 and len(step.values) == 1 else None
     boost = torch.tensor(boosts(step.manifest, old.values if old else ()), device=where)
     for features, view in backbone.features((view.image, view) for view in step_views(step)):
         evidence = canvas.strongest_evidence(torch.tensor(view.image), corrected, boost) if corrected else None
         patches.add(features, view, evidence)
         whole.add(features, view)
+        if watch:
+            watch(features, view)
     return patches.patches(), whole.views
 
 
