@@ -12,6 +12,7 @@ from cil.runtime.answers.region import Region, RoiLike, TileLike
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.engines.choice import open_engine
 from cil.runtime.engines.engine import Engine, with_newest_step
+from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.vision.contrast import ValueRange, is_deep_frame, to_pixels
@@ -33,11 +34,20 @@ class LoadedStep:
     def open(cls, folder: ModelFolder, engine: str, region: Region, *, threads: int | None = None) -> "LoadedStep":
         return cls(with_newest_step(folder, lambda snapshot: open_engine(snapshot, engine, threads=threads)), region)
 
-    def predict(self, frame: Pixels) -> Prediction:
-        labels, score, confidence, box_votes = self.region.answer(frame, self.engine.run)
+    def predict(self, frame: Pixels, reuse: Reuse | None = None, clock: float | None = None) -> Prediction:
+        """Without `reuse`, every patch is computed. `clock` is the frame's time in seconds, by default the present."""
+        answer, stretch = self.region.small_answer(frame, self.engine.run)
         area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
         return Prediction(
-            labels, self.names, score, self.hash, self.manifest.classes, area_scale, confidence, box_votes
+            answer.labels,
+            self.names,
+            answer.score,
+            self.hash,
+            self.manifest.classes,
+            area_scale,
+            answer.confidence,
+            answer.box_votes,
+            stretch,
         )
 
 

@@ -1,34 +1,71 @@
-"""Joining the answers of a frame's tiles."""
+"""Joining the answers of a frame's tiles into planes that stay at the model's size."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array
 from cil.runtime.engines.engine import Answer
 from cil.runtime.vision.images import resize_labels
-from cil.runtime.vision.tiles import Tile
+from cil.runtime.vision.tiles import Span, Tile
 
 MIN_VOTE = 0.05  # a cell with a lower score has no say in any box
 
 
-def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[Answer]) -> Answer:
-    """One answer for the frame, from each tile's answer at the model's size."""
-    labels, confidence, votes = np.zeros(frame_hw, np.int32), None, []
-    for tile, answer in zip(tiles, answers, strict=True):
-        _paste(labels, tile, answer.labels)
-        if answer.confidence is not None:
-            confidence = np.zeros(frame_hw, np.float32) if confidence is None else confidence
-            _paste(confidence, tile, answer.confidence)
+class _Axis(NamedTuple):
+    """Along one axis of the joined planes. Spans go by where they start in the frame."""
+
+    edges: Array  # in the frame's pixels
+    sources: dict[int, Array]  # the lines of a tile's plane that show in the frame
+    targets: dict[int, slice]  # where those lie in the joined plane
+
+
+def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[Answer]) -> tuple[Answer, Stretch]:
+    """One answer for the frame, from each tile's. Outside the tiles, every plane is 0."""
+    planes: dict[str, Array] = {}
+    votes, measures = [], defaultdict(list)
+    for index, (tile, answer) in enumerate(zip(tiles, answers, strict=True)):
+        height, width = answer.labels.shape
+        if index == 0:
+            rows = _axis(frame_hw[0], [item.rows for item in tiles], height)
+            columns = _axis(frame_hw[1], [item.columns for item in tiles], width)
+        top, left = tile.rows.seen.start, tile.columns.seen.start
+        for name, output in {"labels": answer.labels, "confidence": answer.confidence, **answer.extras}.items():
+            if output is not None and output.ndim == 2:
+                if name not in planes:
+                    planes[name] = np.zeros((len(rows.edges) - 1, len(columns.edges) - 1), output.dtype)
+                plane = output if output.shape == (height, width) else resize_labels(output, (width, height))
+                shown = _lines(_lines(plane, rows.sources[top], 0), columns.sources[left], 1)
+                planes[name][rows.targets[top], columns.targets[left]] = shown
+            elif output is not None:
+                measures[name].append(output)
         if answer.box_votes is not None:
             votes.append(_votes_in_frame(tile, answer.box_votes))
-    return Answer(labels, None, confidence, np.concatenate(votes) if votes else None)
+    labels, confidence = planes.pop("labels"), planes.pop("confidence", None)
+    extras = planes | {name: np.stack(by_tile) for name, by_tile in measures.items()}
+    joined = Answer(labels, None, confidence, np.concatenate(votes) if votes else None, extras)
+    return joined, Stretch(rows.edges, columns.edges)
 
 
-def _paste(frame: Array, tile: Tile, plane: Array) -> None:
-    rows, columns = tile
-    stretched = resize_labels(plane, (columns.length, rows.length))
-    frame[rows.kept, columns.kept] = stretched[rows.kept_within, columns.kept_within]
+def _axis(frame_length: int, spans: Sequence[Span], lines: int) -> _Axis:
+    """Each of the frame's pixels takes the line under its centre, as `resize_labels` has it."""
+    by_start = {span.seen.start: span for span in spans}
+    count = int(spans[0].kept.start > 0)  # one line stands for all that lies before the region of interest
+    edges, sources, targets = [np.zeros(count, int)], {}, {}
+    for start, span in by_start.items():
+        under = (2 * np.arange(span.length)[span.kept_within] + 1) * lines // (2 * span.length)
+        firsts = np.flatnonzero(np.diff(under, prepend=-1))
+        edges.append(span.kept.start + firsts)
+        sources[start], targets[start] = under[firsts], slice(count, count + len(firsts))
+        count += len(firsts)
+    return _Axis(np.concatenate([*edges, sorted({spans[-1].kept.stop, frame_length})]), sources, targets)
+
+
+def _lines(plane: Array, chosen: Array, axis: int) -> Array:
+    return plane if len(chosen) == plane.shape[axis] else plane.take(chosen, axis)
 
 
 def _votes_in_frame(tile: Tile, grid: Array) -> Array:

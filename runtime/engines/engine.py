@@ -1,7 +1,7 @@
 """One committed step, loaded on one backend."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +24,7 @@ class Answer(NamedTuple):
     score: float | None
     confidence: Array | None = None  # [H, W] the probability of each pixel's label. Heads of format 1 give none
     box_votes: Array | None = None  # [n, 6] mask value, score, left, top, right, bottom; None without learned boxes
+    extras: Mapping[str, Array] = {}  # the head's other outputs
 
 
 class Trunk:
@@ -94,8 +95,10 @@ class Engine:
         with self.trunk.turn:
             batch = self._head(self.trunk.run(frame))
             outputs = {name: self.backend.download(tensor)[0, ...] for name, tensor in batch.items()}
-        score = float(outputs["score"]) if "score" in outputs else None
-        return Answer(outputs["labels"], score, outputs.get("confidence"), outputs.get("boxes"))
+        score = float(outputs.pop("score")) if "score" in outputs else None
+        return Answer(
+            outputs.pop("labels"), score, outputs.pop("confidence", None), outputs.pop("boxes", None), outputs
+        )
 
 
 def with_newest_step(folder: ModelFolder, use: Callable[[Snapshot], Result]) -> Result:

@@ -24,6 +24,7 @@ class Frame(NamedTuple):
     pixels: Pixels
     time: float  # of its capture, in seconds since 1970
     clock: float  # for measuring motion: seconds that never jump as the date may, and in a video file its own
+    arrived: float = 0.0  # time.monotonic() as the read returned, before any wait for a taker
 
 
 class Feed:
@@ -82,6 +83,7 @@ class Feed:
 
     def _play(self, stop: threading.Event) -> None:
         for pixels, clock in self._paced(stop):
+            arrived = time.monotonic()
             with self._change:
                 if self.problem:
                     log.info("Reading %s again.", self.source.name)
@@ -89,7 +91,7 @@ class Feed:
                 while self.source.lossless and self._newest and not stop.is_set():
                     self._change.wait(_WAKE_SECONDS)
                 self.dropped += self._newest is not None
-                self._newest = frame = Frame(pixels, time.time(), clock)
+                self._newest = frame = Frame(pixels, time.time(), clock, arrived)
                 self._change.notify_all()
             self.frames.publish(frame)
         notes = self.source.playback.notes

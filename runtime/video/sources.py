@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.inputs import IMAGES_A_SECOND, find_images
+from cil.runtime.inputs import IMAGES_A_SECOND, VIDEO_SUFFIXES, find_images
 from cil.runtime.video.capture import captured_frames, import_opencv
 from cil.runtime.video.reader import VideoFile, VideoFrame
 from cil.runtime.vision.contrast import ValueRange
@@ -64,6 +64,8 @@ def parse_source(text: str, *, folder: Path = Path(), may_be_unplugged: bool = F
     if text and os.path.exists(path := folder / os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib's raise)
         return _recording(path)
     shown = "" if re.search(r"[:@=]", text) else f" {text!r}"  # a mistyped URL may hold a password
+    if may_be_unplugged and text and shown:  # such as a folder on a disk that is not mounted yet
+        return _awaited(path)
     raise CilError(f"--source{shown} is not a file, a folder or a known kind of camera. {CHOICES}")
 
 
@@ -123,9 +125,25 @@ def _camera(name: str, remedy: str, *target: object, patience: float = math.inf)
 
 def _recording(path: Path) -> Source:
     playback = Playback()
-    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+    if _holds_images(path):
         return Source(str(path), lambda: _images(path, playback), IMAGES_A_SECOND, lossless=True, playback=playback)
     return Source(str(path), lambda: _video(path, playback), VideoFile(path).rate, playback=playback)
+
+
+def _awaited(path: Path) -> Source:
+    playback = Playback()
+
+    def frames() -> Iterator[Pixels | VideoFrame]:
+        if not path.exists():
+            raise CilError(f"There is no file or folder {path}. {CHOICES}")
+        yield from _images(path, playback) if _holds_images(path) else _video(path, playback)
+
+    is_video = path.suffix.lower() in VIDEO_SUFFIXES
+    return Source(str(path), frames, None if is_video else IMAGES_A_SECOND, lossless=not is_video, playback=playback)
+
+
+def _holds_images(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def _video(path: Path, playback: Playback) -> Iterator[VideoFrame]:

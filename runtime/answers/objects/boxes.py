@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array, Labels
 
 MIN_VOTE = 0.1  # a cell with a lower score has no say
@@ -16,13 +17,13 @@ SAME_OBJECT_IOU = 0.3  # the votes that overlap the best by more are averaged in
 MIN_SUPPORT = 1.0  # the sum of those votes' scores
 
 
-def boxed_objects(labels: Labels, names: Mapping[int, str], votes: Array) -> Iterator[FoundObject]:
-    """`votes` [N, 6]: mask value, score, left, top, right and bottom, in the pixels of `labels`."""
+def boxed_objects(labels: Labels, names: Mapping[int, str], votes: Array, stretch: Stretch) -> Iterator[FoundObject]:
+    """`votes` [N, 6]: mask value, score, left, top, right and bottom, in the frame's pixels."""
     votes = votes[votes[:, 1] > MIN_VOTE]
     for value in np.unique(votes[:, 0]).astype(int).tolist():
         if value in names:
             own = votes[votes[:, 0] == value]
-            yield from _with_pixels(labels, value, names[value], list(fuse(own[:, 1], own[:, 2:])))
+            yield from _with_pixels(labels, value, names[value], list(fuse(own[:, 1], own[:, 2:])), stretch)
 
 
 def fuse(scores: Array, corners: Array) -> Iterator[tuple[float, Array]]:
@@ -42,13 +43,15 @@ def fuse(scores: Array, corners: Array) -> Iterator[tuple[float, Array]]:
             yield float(scores[best]), weights @ corners / weights.sum()
 
 
-def _with_pixels(labels: Labels, value: int, name: str, boxes: list[tuple[float, Array]]) -> Iterator[FoundObject]:
+def _with_pixels(
+    labels: Labels, value: int, name: str, boxes: list[tuple[float, Array]], stretch: Stretch
+) -> Iterator[FoundObject]:
     """A pixel of the class goes to the box in which it lies most centrally. A box without any is no object."""
-    height, width = labels.shape
     owners, distances = np.full(labels.shape, -1, np.int32), np.full(labels.shape, np.inf, np.float32)
     windows = []
     for index, (_, corners) in enumerate(boxes):
-        left, top, right, bottom = corners.round().clip(0, (width, height) * 2).astype(int).tolist()
+        left, right = _nearest_edges(stretch.column_edges, corners[0::2])
+        top, bottom = _nearest_edges(stretch.row_edges, corners[1::2])
         windows.append(window := np.s_[top:bottom, left:right])
         distance = _off_centre(bottom - top)[:, None] + _off_centre(right - left)
         nearer = distance < distances[window]
@@ -56,9 +59,12 @@ def _with_pixels(labels: Labels, value: int, name: str, boxes: list[tuple[float,
         np.copyto(distances[window], distance, where=nearer)
     for index, ((score, _), window) in enumerate(zip(boxes, windows, strict=True)):
         mask = (owners[window] == index) & (labels[window] == value)
-        if area := int(np.count_nonzero(mask)):
-            box = window[1].start, window[0].start, mask.shape[1], mask.shape[0]
-            yield FoundObject(name, value, score, box, area, mask)
+        if mask.any():
+            yield FoundObject.of(name, value, score, mask, stretch.within(window))
+
+
+def _nearest_edges(edges: Array, places: Array) -> list[int]:
+    return list(np.interp(places, edges, np.arange(len(edges))).round().astype(int).tolist())
 
 
 def _off_centre(length: int) -> Array:

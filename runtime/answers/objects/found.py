@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array
 
 
@@ -14,17 +17,31 @@ class FoundObject:
     score: float  # from 0 to 1
     box: tuple[int, int, int, int]  # x, y, width, height
     area: int  # its own pixels
-    mask: Array = field(repr=False)  # bool [height, width]: its own pixels within the box
+    small_mask: Array = field(repr=False)  # bool: its own pixels within the box, at the model's size
     id: int | None = None  # of its track, in a video
-    _traced: list[Array] = field(default_factory=list, repr=False)  # the outline, which copies with an id share
+    stretch: Stretch | None = field(default=None, repr=False)  # None if `small_mask` has the box's size
+    _made: dict[str, Array] = field(default_factory=dict, repr=False)  # what copies with an id share
+
+    @classmethod
+    def of(cls, name: str, value: int, score: float, small_mask: Array, stretch: Stretch) -> "FoundObject":
+        """`stretch` is that of the mask's own window."""
+        return cls(name, value, score, stretch.box, round(stretch.total(small_mask)), small_mask, None, stretch)
+
+    @property
+    def mask(self) -> Array:
+        """Bool [height, width]: its own pixels within the box."""
+        if "mask" not in self._made:
+            self._made["mask"] = self.stretch.of(self.small_mask) if self.stretch else self.small_mask
+        return self._made["mask"]
 
     @property
     def outline(self) -> Array:
         """A polygon around it: [N, 2] x and y, clockwise."""
-        from cil.runtime.answers.objects.outline import (
-            outline_of,  # SciPy is slow to import, and masks alone do not need it
-        )
+        # SciPy is slow to import, and masks alone do not need it.
+        from cil.runtime.answers.objects.outline import outline_of
 
-        if not self._traced:
-            self._traced.append(outline_of(self.mask))
-        return self._traced[0] + self.box[:2]
+        if "outline" not in self._made:
+            stretch = self.stretch or Stretch.none(self.small_mask.shape, self.box[:2])
+            columns, rows = outline_of(self.small_mask).T
+            self._made["outline"] = np.stack([stretch.column_edges[columns], stretch.row_edges[rows]], axis=1)
+        return self._made["outline"].copy()

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 from scipy import ndimage
 
 from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.objects.outline import EIGHT_NEIGHBOURS
+from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array, Labels
 
 
 def connected_regions(
-    labels: Labels, names: Mapping[int, str], confidence: Array | None, min_area: float
+    labels: Labels, names: Mapping[int, str], confidence: Array | None, min_area: float, stretch: Stretch | None = None
 ) -> Iterator[FoundObject]:
     """Of the mask values in `names`. The score is the mean confidence, or 1 for a model that gives none."""
     if not names:
         return
+    stretch = stretch or Stretch.none(labels.shape)
     for value, extent in enumerate(ndimage.find_objects(labels, max(names)), 1):
         if extent is None or value not in names:
             continue
         regions, _ = ndimage.label(labels[extent] == value, EIGHT_NEIGHBOURS)
         for number, (rows, columns) in enumerate(ndimage.find_objects(regions), 1):
             mask = regions[rows, columns] == number
-            if (area := int(np.count_nonzero(mask))) < min_area:
+            own = stretch.within(extent).within((rows, columns))
+            if own.total(mask) < min_area:
                 continue
             score = 1.0 if confidence is None else float(confidence[extent][rows, columns][mask].mean())
-            box = extent[1].start + columns.start, extent[0].start + rows.start, mask.shape[1], mask.shape[0]
-            yield FoundObject(names[value], value, score, box, area, mask)
+            yield FoundObject.of(names[value], value, score, mask, own)

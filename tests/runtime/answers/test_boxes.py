@@ -47,8 +47,9 @@ def frame():
 
 
 def predicted(region=None, classes=(CELL, SMEAR)):
-    answer = (region or Region()).answer(frame(), ideal_head)
-    return Prediction(answer.labels, ("background", "cell", "smear"), None, "", classes, box_votes=answer.box_votes)
+    answer, stretch = (region or Region()).small_answer(frame(), ideal_head)
+    names = "background", "cell", "smear"
+    return Prediction(answer.labels, names, None, "", classes, box_votes=answer.box_votes, given_stretch=stretch)
 
 
 def corners_of(objects):
