@@ -32,6 +32,7 @@ class Sample:
     labels: tuple[int, ...]  # the labels that occur in it, ascending, without IGNORE
     objects: tuple[LabelledObject, ...] = ()  # empty where the labels do not tell objects apart
     partly_marked: tuple[int, ...] = ()  # labels that may also lie where the mask is 0
+    unmasked_defect: str | None = None  # the kind of a bad part that has no mask. All its pixels are IGNORE
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Dataset:
     @property
     def boxes_only(self) -> bool:
         return 0 < len(self.boxed) == len(self.names) - 1
+
+    def defects_of(self, sample: Sample) -> tuple[str, ...]:
+        """The classes that a part shows. A good part has none."""
+        masked = tuple(self.names[label] for label in sample.labels if label)
+        return (sample.unmasked_defect,) if sample.unmasked_defect else masked
 
     def images_with(self, label: int) -> int:
         return sum(label in sample.labels for sample in self.samples)

@@ -23,6 +23,9 @@ class ReadOptions:
     background: bool
     value_range: WantedRange
     mask_threshold: int | None
+    good: bool = False
+    format: str | None = None
+    assume: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -32,11 +35,20 @@ class ReadOptions:
         background: bool,
         value_range: str | tuple[float, float] | None,
         mask_threshold: int | None,
+        *,
+        good: bool = False,
+        format: str | None = None,
+        assume: str | Sequence[str] = (),
     ) -> "ReadOptions":
         check_choice_of_classes(classes, background=background)
-        return cls(model, classes, background, readers.wanted_range(model, value_range), mask_threshold)
+        if good and (background or classes is not None):
+            raise CilError("--good takes parts that show no class, so it goes with neither --background nor --classes.")
+        wanted = readers.wanted_range(model, value_range)
+        return cls(model, classes, background, wanted, mask_threshold, good, format, assume)
 
     def folder(self, path: Path, progress: Progress) -> Dataset:
+        if self.good:
+            return readers.read_good(path, value_range=self.value_range, progress=progress)
         if self.background:
             data = readers.read_background(path, value_range=self.value_range, progress=progress)
         else:
@@ -52,7 +64,7 @@ class ReadOptions:
             raise CilError("background and classes are for folders. Frames say themselves what they show.")
         else:
             data = self._suited(frames_dataset(source, self.model.manifest if self.model else None))
-        if self.model is None and len(data.names) == 1:
+        if self.model is None and len(data.names) == 1 and not self.good:
             raise CilError(
                 f"{data.where} holds background alone, and there is no model to correct. Learn a class first."
             )
@@ -75,10 +87,12 @@ class ReadOptions:
             value_range=self.value_range,
             mask_threshold=self.mask_threshold,
             model_task=self.model.manifest.settings.task if self.model else None,
+            format=self.format,
+            assume=self.assume,
             progress=progress,
         )
 
     def _suited(self, data: Dataset) -> Dataset:
-        if self.model:
+        if self.model and not self.good:
             check_task(data, self.model)
         return data

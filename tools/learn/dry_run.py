@@ -34,12 +34,18 @@ def describe_folder(
     value_range: str | None = None,
     mask_threshold: int | None = None,
     load_sam: SamLoader | None = None,
+    good: bool = False,
+    format: str | None = None,
+    assume: str | Sequence[str] = (),
 ) -> None:
     sheet = sheet_path(out, folder) if out else None
     snapshot = ModelFolder(model).load() if ModelFolder(model).exists() else None
     flags.check(snapshot)
     with progress_bars() as progress:
-        data = ReadOptions.of(snapshot, classes, background, value_range, mask_threshold).folder(folder, progress)
+        reading = ReadOptions.of(
+            snapshot, classes, background, value_range, mask_threshold, good=good, format=format, assume=assume
+        )
+        data = reading.folder(folder, progress)
     if sheet:
         write_contact_sheet(data, sheet, load_sam)
     settings = _settings(data, snapshot, flags)

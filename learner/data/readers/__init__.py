@@ -40,6 +40,8 @@ def read_dataset(
     value_range: WantedRange = "fit",
     mask_threshold: int | None = None,
     model_task: Task | None = None,
+    format: str | None = None,
+    assume: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Dataset:
     """Check a labelled folder or zip, and give its training split; with `scoring`, any held-out split."""
@@ -69,6 +71,16 @@ def read_background(path: Path, *, value_range: WantedRange = "fit", progress: P
         )
     data = build(str(tree), checked, (), settle_range(str(tree), checked, value_range, learning=False))
     return replace(data, warnings=(*dict.fromkeys(listing.warnings), *_unread_images(tree)))
+
+
+def read_good(path: Path, *, value_range: WantedRange = "fit", progress: Progress | None = None) -> Dataset:
+    """The good parts of a folder, each with a mask of 0."""
+    tree = _open(path)
+    _require_images(tree)
+    checked = check(
+        str(tree), Listing("images", "segmentation", list(map(background_entry, tree.images))), ("train",), progress
+    )
+    return build(str(tree), checked, (), settle_range(str(tree), checked, value_range, learning=True))
 
 
 def _open(path: Path) -> Tree:
