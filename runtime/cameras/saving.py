@@ -1,97 +1,110 @@
-"""Writing drawn zones and lines into the user's file, and leaving the rest of its text as it is."""
+"""Writing a camera's layout into the user's file.
 
-import json
-import re
+ruamel writes only the settings that differ. Given the whole file, it would indent every line anew, and lose the
+comments that follow a replaced setting.
+"""
+
+import io
 import secrets
-from collections.abc import Sequence
+import textwrap
 from pathlib import Path
+from typing import Any
 
-import yaml
+from ruamel.yaml.comments import CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from cil.runtime.cameras.config import find_view, view_of
-from cil.runtime.cameras.yaml_entries import Mistake, YamlEntry, parse, read_text
-from cil.runtime.errors import CilError
-from cil.runtime.files import TEMPORARY_PREFIX, write_through
-from cil.runtime.scenes.layout import Layout, Shape
+from cil.runtime.cameras.layout_keys import LAYOUT_KEYS, written
+from cil.runtime.cameras.yaml_entries import YamlEntry, parse, read_text, yaml_as_typed
+from cil.runtime.errors import CilError, remedy_for
+from cil.runtime.files import TEMPORARY_PREFIX, make_folder, write_through
+from cil.runtime.scenes.layout import Layout
+
+
+class ChangedMeanwhile(CilError):
+    """The file holds another layout than the one that was edited."""
 
 
 def save_layout(path: Path, camera: str, layout: Layout) -> None:
-    """The file is read afresh, so edits made since the start are kept. A zones file need not exist yet."""
+    """The file is read afresh, so edits of its other settings are kept. A zones file need not exist yet."""
     old = text = read_text(path) if path.exists() else ""
-    for key in ("zones", "lines"):
-        view = find_view(parse(text, path), camera)
-        if getattr(view_of(view).layout, key) != getattr(layout, key):
-            text = _with_block(text, view, key, getattr(layout, key))
-            _check(old, text, view, camera, key, layout)
-    if text != old:
-        _replace_file(path.resolve(), text.encode())
-
-
-def _with_block(text: str, view: YamlEntry, key: str, shapes: Sequence[Shape]) -> str:
-    lines = text.splitlines()
-    first = last = len(lines)
-    indent = 0
-    if isinstance(view.node, yaml.MappingNode):
-        first = last = _lines_up_to_the_end_of(view.node)
-        for name, value in view.node.value:
-            indent = name.start_mark.column
-            if name.value == key:
-                first, last = name.start_mark.line, _lines_up_to_the_end_of(value)
-    lines[first:last] = [" " * indent + line for line in _block(key, shapes)]
-    newline = "\r\n" if "\r\n" in text else "\n"
-    return newline.join([*lines, ""])
-
-
-def _lines_up_to_the_end_of(node: yaml.Node) -> int:
-    """A block's own end mark lies past the comments that follow it, and those belong to what comes next."""
-    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    return int(node.end_mark.line + (node.end_mark.column > 0))
-
-
-def _block(key: str, shapes: Sequence[Shape]) -> list[str]:
-    lines = [f"{key}:"]
-    for shape in shapes:
-        points = [[int(number) if number.is_integer() else number for number in point] for point in shape.points]
-        lines += [f"  {_scalar(shape.name)}:", f"    points: {json.dumps(points)}"]
-        if shape.classes:
-            lines.append(f"    classes: [{', '.join(map(_scalar, shape.classes))}]")
-        if shape.anchor != "bottom":
-            lines.append(f"    anchor: {shape.anchor}")
-    return lines
-
-
-def _scalar(text: str) -> str:
-    if re.fullmatch(r"\w([\w -]*\w)?", text):
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**6).strip()
-
-
-def _check(old: str, new: str, view: YamlEntry, camera: str, key: str, layout: Layout) -> None:
-    """Braces and aliases can make an edit by lines go wrong, or reach another camera."""
+    view = find_view(parse(old, path), camera)
+    before, wanted = written(view_of(view).layout), written(layout)
+    if not (keys := [key for key in LAYOUT_KEYS if before.get(key) != wanted.get(key)]):
+        return
+    # Braces and aliases can make an edit by lines go wrong, or reach another camera.
     try:
-        saved = getattr(view_of(find_view(parse(new, view.path), camera)).layout, key)
-        sound = saved == getattr(layout, key) and _all_else(old, camera) == _all_else(new, camera)
-    except (Mistake, yaml.YAMLError):
+        for key in keys:
+            text = _with_setting(text, find_view(parse(text, path), camera), key, wanted.get(key, ""))
+        root = parse(text, path)
+        sound = written(view_of(find_view(root, camera)).layout) == wanted
+        sound = sound and _all_else(root, camera) == _all_else(parse(old, path), camera)
+    except CilError:
         sound = False
     if not sound:
         raise view.mistake(
-            f"The {key} cannot be saved here without changing other settings. "
+            f"The {keys[0]} cannot be saved here without changing other settings. "
             "Write this camera with one setting a line, and without braces or aliases."
         )
+    _replace_file(path.resolve(), text.encode())
 
 
-def _all_else(text: str, camera: str) -> object:
-    document = yaml.load(text, yaml.BaseLoader) or {}
-    cameras = document.get("cameras", {camera: document})
-    own = {key: value for key, value in cameras[camera].items() if key not in ("zones", "lines")}
-    return cameras | {camera: own}, document.get("mqtt")
+def _with_setting(text: str, view: YamlEntry, key: str, value: object) -> str:
+    lines = text.splitlines()
+    places = {} if view.is_empty else view.value.lc.data or {}  # by key: its line and column first
+    first = end = len(lines)
+    indent = 0
+    if places:
+        row, indent = (places.get(key) or max(places.values()))[:2]
+        end = _end_of_setting(lines, row, indent)
+        first = row if key in places else end
+    block = io.StringIO()
+    yaml_as_typed().dump({key: _as_words(value)}, block)
+    lines[first:end] = textwrap.indent(block.getvalue(), " " * indent).splitlines()
+    return ("\r\n" if "\r\n" in text else "\n").join([*lines, ""])
+
+
+def _end_of_setting(lines: list[str], row: int, indent: int) -> int:
+    """The comments after its last line belong to what comes next."""
+    end = row + 1
+    for number, line in enumerate(lines[end:], end + 1):
+        if (content := line.lstrip()) and not content.startswith("#"):
+            depth = len(line) - len(content) + content.startswith(("- ", "]", "}"))  # these may stand under their key
+            if depth <= indent:
+                break
+            end = number
+    return end
+
+
+def _as_words(value: Any) -> Any:
+    """Lists of numbers or names go on one line."""
+    if isinstance(value, dict):
+        return {_as_words(key): _as_words(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = CommentedSeq(map(_as_words, value))
+        if not any(isinstance(item, dict) for item in items):
+            items.fa.set_flow_style()
+        return items
+    if isinstance(value, str):
+        plain = all(letter.isalnum() or letter in " _-" for letter in value) and value.lower() != "null"
+        return value if plain else DoubleQuotedScalarString(value)
+    return str(value).lower().removesuffix(".0")
+
+
+def _all_else(root: YamlEntry, camera: str) -> object:
+    settings = {key: entry.value for key, entry in root.named().items() if key not in LAYOUT_KEYS}
+    if "cameras" in settings:
+        cameras = {name: dict(entry.value) for name, entry in root.named()["cameras"].named().items()}
+        cameras[camera] = {key: value for key, value in cameras[camera].items() if key not in LAYOUT_KEYS}
+        settings["cameras"] = cameras
+    return settings
 
 
 def _replace_file(path: Path, data: bytes) -> None:
     """With the old file's permissions from the first byte on, since it may hold passwords."""
     temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
     try:
+        make_folder(path.parent)
         try:
             temporary.touch(mode=0o600 if path.exists() else 0o666)
             if path.exists():
@@ -100,4 +113,4 @@ def _replace_file(path: Path, data: bytes) -> None:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise CilError(f"Cannot write {path}: {error.strerror}. Nothing has changed. Check its folder.") from error
+        raise CilError(f"Cannot write {path}: {error.strerror}. Nothing has changed. {remedy_for(error)}") from error

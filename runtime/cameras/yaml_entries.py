@@ -12,15 +12,43 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import msgspec
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
 
 from cil.runtime.errors import CilError
 
 MAX_FILE_BYTES = 2**20
-_PLAIN_TAG = "tag:yaml.org,2002:"
+_NOTHING = ("", "~", "null", "Null", "NULL")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class _WordsAsTyped(VersionedResolver):
+    """It knows no numbers, flags or dates, and only `<<`, which shares settings."""
+
+    versioned_resolver = property(lambda _: {"<": [("tag:yaml.org,2002:merge", re.compile("^<<$"))]})
+
+
+class _KeysOnce(RoundTripConstructor):
+    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
+        """ruamel's own message shows the values."""
+        if key in mapping:
+            problem = f"{key} is on line {mapping.lc.key(key)[0] + 1} already"
+            raise DuplicateKeyError(problem=problem, problem_mark=key_node.start_mark)
+        return True
+
+
+def yaml_as_typed() -> YAML:
+    yaml = YAML()
+    yaml.Resolver, yaml.Constructor = _WordsAsTyped, _KeysOnce
+    yaml.preserve_quotes, yaml.width = True, MAX_FILE_BYTES
+    return yaml
 
 
 class Mistake(CilError):
@@ -34,7 +62,7 @@ class YamlEntry:
     path: Path
     key: str
     line: int  # of the key, from 1
-    node: yaml.Node
+    value: Any
 
     def mistake(self, message: str) -> Mistake:
         return Mistake(f"{self.path}, line {self.line}: {message}")
@@ -53,32 +81,32 @@ class YamlEntry:
 
     @property
     def is_empty(self) -> bool:
-        return self.node.tag == f"{_PLAIN_TAG}null"
+        return type(self.value) is str and self.value in _NOTHING  # a word in quotes has a subclass
 
     @property
     def is_list(self) -> bool:
-        return isinstance(self.node, yaml.SequenceNode)
+        return isinstance(self.value, CommentedSeq)
 
     @property
     def is_word(self) -> bool:
-        return isinstance(self.node, yaml.ScalarNode)
+        return isinstance(self.value, str)
 
     def named(self) -> dict[str, "YamlEntry"]:
         """A mapping whose keys the user chooses."""
         if self.is_empty:
             return {}
-        if not isinstance(self.node, yaml.MappingNode):
+        if not isinstance(self.value, CommentedMap):
             raise self.mistake(f"{self.key} must hold lines of the form `name: value`, with no dash before them.")
-        entries: dict[str, YamlEntry] = {}
-        for key, value in self.node.value:
-            entry = YamlEntry(self.path, str(key.value).strip(), key.start_mark.line + 1, value)
-            if not isinstance(key, yaml.ScalarNode):
+        lines = {key: place[0] + 1 for key, place in (self.value.lc.data or {}).items()}  # none for a shared setting
+        entries = {}
+        for key, value in self.value.items():
+            entry = YamlEntry(self.path, str(key).strip(), lines.get(key, self.line), value)
+            if not isinstance(key, str):
                 raise entry.mistake("A name must be plain text.")
             if entry.key in entries:
-                raise entry.mistake(f"{entry.key} is on line {entries[entry.key].line} already. Keep one of them.")
+                raise entry.mistake(f"{entry.key} is here twice. Keep one of them.")
             entries[entry.key] = entry
-        merged = entries.pop("<<").items() if "<<" in entries else []
-        return {key: entry for other in reversed(merged) for key, entry in other.named().items()} | entries
+        return entries
 
     def settings(self, known: Sequence[str], required: Sequence[str] = ()) -> dict[str, "YamlEntry"]:
         """A mapping with fixed keys. Those without a value are left out."""
@@ -95,13 +123,14 @@ class YamlEntry:
 
     def items(self) -> list["YamlEntry"]:
         """A lone value is a list of one."""
-        nodes = self.node.value if self.is_list else [self.node]
-        return [YamlEntry(self.path, self.key, node.start_mark.line + 1, node) for node in nodes]
+        if not self.is_list:
+            return [self]
+        return [YamlEntry(self.path, self.key, self.value.lc.item(i)[0] + 1, item) for i, item in enumerate(self.value)]
 
     def text(self) -> str:
-        if not (isinstance(self.node, yaml.ScalarNode) and self.node.tag.startswith(_PLAIN_TAG)):
+        if not self.is_word:
             raise self.mistake(f"{self.key} must be plain text. Put it in quotes if it starts with a sign.")
-        return str(self.node.value)
+        return str(self.value)
 
     def expanded(self) -> str:
         """With each ${NAME} taken from the environment, so that the file need hold no password."""
@@ -123,7 +152,7 @@ class YamlEntry:
 
     def number(self, least: float, most: float, *, whole: bool = False) -> float:
         try:
-            number = float(self.node.value)
+            number = float(self.value)
         except (TypeError, ValueError):
             number = math.nan
         if not least <= number <= most or (whole and not number.is_integer()):
@@ -147,19 +176,21 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, path: Path) -> YamlEntry:
+    """No message is chained, because ruamel's own quote the line, which may hold a password."""
     try:
-        node = yaml.compose(text, yaml.SafeLoader) or yaml.ScalarNode(f"{_PLAIN_TAG}null", "")
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_mistake(error, text, path) from None  # its own text quotes the line
-    except yaml.reader.ReaderError as error:
+        return YamlEntry(path, "The file", 1, yaml_as_typed().load(text) or "")
+    except DuplicateKeyError as error:
+        raise Mistake(f"{path}, line {error.problem_mark.line + 1}: {error.problem}. Keep one of them.") from None
+    except MarkedYAMLError as error:
+        raise _syntax_mistake(error, text, path) from None
+    except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(f"{path}, line {line}: There is a control character here. Remove it.") from None
-    except RecursionError:
-        raise CilError(f"{path} is nested too deeply. Write it as docs/cameras.md shows.") from None
-    return YamlEntry(path, "The file", 1, node)
+    except (RecursionError, ValueError, TypeError, LookupError, AssertionError):  # such as `!!int a` or `%YAML 3.0`
+        raise CilError(f"{path} has YAML that cil does not read. Write it as docs/cameras.md shows.") from None
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError, text: str, path: Path) -> Mistake:
+def _syntax_mistake(error: MarkedYAMLError, text: str, path: Path) -> Mistake:
     if pasted := re.search(r"(^ *|:)\xa0", text, re.MULTILINE):  # web pages have them, and they look like spaces
         line = text.count("\n", 0, pasted.end()) + 1
         return Mistake(f"{path}, line {line}: There is a no-break space here. Type a plain space in its place.")

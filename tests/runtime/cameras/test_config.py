@@ -77,7 +77,6 @@ def test_settings_can_be_shared_and_secrets_kept_in_the_environment(path, monkey
         ("64, 40]", "64, 40", 5, "not YAML"),
         ("64, 40]", "65, 40]", 5, "outside a frame of 64x48"),
         ("64, 40]", "64]", 5, "roi 0,0,64 is not a rectangle"),
-        ("a.png", "b.png", 4, "source 'b.png' is not a file"),
         ("a.png", "rstp://admin:hunter2@127.0.0.1", 4, "not a file"),
         ("a.png", "${CIL_NO_SUCH_VARIABLE}", 4, "no variable CIL_NO_SUCH_VARIABLE"),
         ("    source: 977\n", "", 14, "needs a line `source"),
@@ -113,6 +112,11 @@ def test_a_mistake_names_its_line_and_no_password(path, old, new, line, cause):
     with pytest.raises(CilError, match=f"site.yaml, line {line}: .*{cause}") as mistake:
         read_site(path)
     assert "hunter2" not in str(mistake.value)
+
+
+def test_a_recording_that_is_away_stops_no_other_camera(path):
+    path.with_name("a.png").unlink()
+    assert [camera.name for camera in read_site(path).cameras] == ["door", "2"]
 
 
 def test_one_cameras_view_is_read_without_its_source(path):
