@@ -1,85 +1,182 @@
 """One view over time: its tracks, zones and lines. `cil serve` and `cil predict` share it, so their totals agree."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import msgspec
-
-from cil.runtime.answers.objects.finding import countable_classes
 from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.prediction import Prediction
-from cil.runtime.scenes.layout import Layout
+from cil.runtime.model.manifest import ClassRecord
+from cil.runtime.scenes.cover import Cover
+from cil.runtime.scenes.doubts import Doubter
+from cil.runtime.scenes.geometry import overlap
+from cil.runtime.scenes.identity import identify
+from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.scenes.lines import LineCounter
-from cil.runtime.scenes.tally import Change, Tally
-from cil.runtime.scenes.tracking import Tracker
-from cil.runtime.scenes.zones import ZoneCounter
+from cil.runtime.scenes.measuring import frame_size
+from cil.runtime.scenes.tally import Change, Tally, ZoneTally
+from cil.runtime.scenes.totals import Ledger, Totals, describe_totals
+from cil.runtime.scenes.track import MEMORY_SECONDS, Sighting, Track
+from cil.runtime.scenes.tracking import SAME_OBJECT_IOU, Tracker
+from cil.runtime.scenes.zones import ZoneCounter, follow_zones
 
+GAP_INTERVALS = 4  # frames are missing when one comes this many times later than the last did, and tracks would end
 _NO_SHAPES = Layout()
 
 
 class Scene:
-    """Takes a segmentation model's predictions, in order, from one thread at a time."""
+    """Takes a segmentation model's predictions, in order, from one thread at a time.
 
-    def __init__(self, layout: Layout = _NO_SHAPES) -> None:
-        self._tracker = Tracker()
+    It adds to `totals`, and shows them. Objects are followed in the layout's pixels, whatever the frames' size.
+    """
+
+    def __init__(self, layout: Layout = _NO_SHAPES, totals: Totals | None = None) -> None:
+        self._ledger = Ledger({} if totals is None else totals)
+        self._tracker, self._doubter = Tracker(), Doubter(self._ledger)
         self._zones: list[ZoneCounter] = []
         self._lines: list[LineCounter] = []
+        self._covers: dict[tuple[Zone, bytes], Cover] = {}
+        self._classes: Sequence[ClassRecord] = ()
         self._prediction: Prediction | None = None
+        self._changes: list[Change] = []
+        self._time: float | None = None
+        self._interval: float | None = None  # before the last frame
+        self._gaps = 0.0  # seconds that nobody watched, which are left out of the tracks' time
+        self._identified = _NO_SHAPES
         self.arrange(layout)
 
+    @property
+    def doubts(self) -> list[str]:
+        """Why the totals may be wrong."""
+        return [
+            cause if times == 1 else f"{cause} This happened {times:,} times."
+            for cause, times in list(self._ledger.doubts.items())
+        ]
+
     def arrange(self, layout: Layout) -> None:
-        """A zone or line that is unchanged keeps its totals."""
-        zones, lines = {zone.shape: zone for zone in self._zones}, {line.shape: line for line in self._lines}
+        """A shape that is renamed, moved or flipped keeps its totals."""
         self.layout = layout
-        self._zones = [zones.get(zone) or ZoneCounter(zone) for zone in layout.zones]
-        self._lines = [lines.get(line) or LineCounter(line) for line in layout.lines]
+        self._adopt(layout if all(shape.id for shape in layout.shapes) else identify(layout, self._identified))
+
+    def reset(self) -> None:
+        self._ledger.totals.clear()
+        self._ledger.doubts.clear()
 
     def update(self, prediction: Prediction, time: float) -> Tally:
         """`time` is the frame's, in seconds from any start."""
-        self._forget_lost_classes(prediction)
-        self._prediction = prediction
-        objects = self._tracker.update(list(filter(self.layout.admits, prediction.objects)), time)
-        return self._tally(objects, self._settle())
+        self._follow_step(prediction)
+        frame_wh = frame_size(prediction)
+        if (sized := self._identified.used_at(*frame_wh)) is not self._identified:
+            self._adopt(sized)
+        objects = sized.admitted(prediction.objects, *frame_wh)
+        seen = self._sightings(objects, sized.stretch(*frame_wh), time)
+        before = self._tracker.tracks.copy()
+        ids = self._tracker.update(seen, time - self._gaps)
+        for track in before:
+            if track.ended:
+                self._changes += self._ending(track)
+        for track in self._tracker.tracks:
+            if track.confirmed:
+                self._changes += self._following(track)
+        self._doubter.watch(self._tracker, sized.shapes)
+        return self._tally(tuple(replace(found, id=id_) for found, id_ in zip(objects, ids, strict=True)))
 
     def finish(self) -> Tally:
         """End every track, as the end of a recording does."""
-        self._tracker.tracks.clear()
-        return self._tally((), self._settle())
+        self._end_tracks(lambda _: True)
+        self._time = None
+        return self._tally(())
+
+    def interrupt(self) -> Tally:
+        """The camera is down or cannot judge. What it shows afterwards is new."""
+        if self._identified.shapes and any(track.present for track in self._tracker.tracks):
+            self._ledger.doubt("The picture was lost with objects in view. They may have been missed or counted twice.")
+        return self.finish()
 
     def totals(self) -> dict[str, Any]:
-        """What has happened since the start, for JSON."""
-        tally = self._tally((), [])
-        zones = [{"name": zone.name, "entries": zone.entries, "seconds": zone.seconds} for zone in tally.zones]
-        return {"zones": zones, "lines": msgspec.to_builtins(tally.lines)}
+        """For JSON."""
+        return describe_totals(self._identified, self._ledger.totals, self._classes)
 
-    def _settle(self) -> list[Change]:
-        return [change for counter in self._counters for change in counter.update(self._tracker.tracks)]
+    def _adopt(self, layout: Layout) -> None:
+        earlier, self._identified = self._identified, layout
+        if earlier.drawn_wh and layout.drawn_wh not in (None, earlier.drawn_wh):
+            self._end_tracks(lambda _: True)  # they are in other pixels
+        zones = {zone.shape.id: zone for zone in self._zones}
+        self._zones = [zones.get(zone.id) or ZoneCounter(zone, self._ledger) for zone in layout.zones]
+        for counter, zone in zip(self._zones, layout.zones, strict=True):
+            counter.reshape(zone)
+        lines = {(line.shape.id, line.shape.points, line.shape.anchor): line for line in self._lines}
+        self._lines = [
+            lines.get((line.id, line.points, line.anchor)) or LineCounter(line, self._ledger) for line in layout.lines
+        ]
+        for line_counter, line in zip(self._lines, layout.lines, strict=True):
+            line_counter.shape = line
+        self._ledger.follow(self._classes)
+        self._covers = {}
 
-    def _tally(self, objects: tuple[FoundObject, ...], changes: list[Change]) -> Tally:
-        if (prediction := self._prediction) is None:
-            return Tally(objects, {}, [], [], changes)
-        classes = {record.value: record.name for record in prediction.classes}
-        countable = countable_classes(prediction.classes)
-        present = Counter(track.found.value for track in self._tracker.tracks if track.present)
+    def _follow_step(self, prediction: Prediction) -> None:
+        """After an undo, the next class gets the same mask value, and must not inherit tracks."""
+        self._prediction = prediction
+        if prediction.classes is self._classes:
+            return
+        kept = {(record.value, record.id) for record in prediction.classes if record.countable}
+        lost = {record.value for record in self._classes if (record.value, record.id) not in kept}
+        self._end_tracks(lambda track: track.value in lost)
+        self._classes = prediction.classes
+        self._adopt(identify(self._identified, self._identified, self._classes))
+
+    def _sightings(self, objects: Sequence[FoundObject], stretch: tuple[float, float], time: float) -> list[Sighting]:
+        across, down = stretch
+        boxes = [(x / across, y / down, w / across, h / down) for x, y, w, h in (found.box for found in objects)]
+        elapsed = None if self._time is None else time - self._time
+        if elapsed and self._interval and elapsed > max(MEMORY_SECONDS, GAP_INTERVALS * self._interval):
+            self._gaps += elapsed - self._interval
+            if self._end_tracks(lambda track: all(overlap(track.last.box, box) < SAME_OBJECT_IOU for box in boxes)):
+                self._doubter.gap(self._identified.shapes)
+        self._time, self._interval = time, elapsed or self._interval
+        return [Sighting(box, found.value, time - self._gaps) for box, found in zip(boxes, objects, strict=True)]
+
+    def _end_tracks(self, ends: Callable[[Track], bool]) -> bool:
+        """Returns whether any was in view."""
+        ended = list(filter(ends, self._tracker.tracks))
+        for track in ended:
+            self._tracker.tracks.remove(track)
+            self._changes += self._ending(track)
+        return any(track.present for track in ended)
+
+    def _following(self, track: Track) -> Iterator[Change]:
+        news, track.news = track.news, []
+        for seen in news:
+            yield from follow_zones(self._zones, track, seen)
+            for line in self._lines:
+                yield from line.follow(track, seen)
+
+    def _ending(self, track: Track) -> Iterator[Change]:
+        counters: list[ZoneCounter | LineCounter] = [*self._zones, *self._lines]
+        for counter in counters:
+            yield from counter.end(track)
+
+    def _tally(self, objects: tuple[FoundObject, ...]) -> Tally:
+        changes, self._changes = self._changes, []
+        present = Counter(track.value for track in self._tracker.tracks if track.present)
         return Tally(
             objects,
-            counts={name: present[value] for value, name in countable.items()},
-            zones=[zone.tally(prediction.labels, classes, countable) for zone in self._zones],
-            lines=[line.tally(countable) for line in self._lines],
+            counts={record.name: present[record.value] for record in self._classes if record.countable},
+            zones=[self._zone_tally(zone) for zone in self._zones],
+            lines=[line.tally() for line in self._lines],
             changes=changes,
+            increments=self._ledger.take_increments(),
+            layout=self._identified,
         )
 
-    @property
-    def _counters(self) -> list[ZoneCounter | LineCounter]:
-        return [*self._zones, *self._lines]
-
-    def _forget_lost_classes(self, prediction: Prediction) -> None:
-        """After an undo, the next class gets the same mask value, and must not inherit tracks and totals."""
-        if self._prediction is None or self._prediction.classes is prediction.classes:
-            return
-        kept = {(record.value, record.id) for record in prediction.classes}
-        for record in self._prediction.classes:
-            if (record.value, record.id) not in kept:
-                self._tracker.tracks = [track for track in self._tracker.tracks if track.found.value != record.value]
-                for counter in self._counters:
-                    counter.forget(record.value)
+    def _zone_tally(self, zone: ZoneCounter) -> ZoneTally:
+        if (prediction := self._prediction) is None:
+            return zone.tally({})
+        stretch = prediction.stretch
+        key = zone.shape, stretch.row_edges.tobytes() + stretch.column_edges.tobytes()
+        if key not in self._covers:
+            self._covers = {other: cover for other, cover in self._covers.items() if other[1] == key[1]}
+            self._covers[key] = Cover(self._identified.corners(zone.shape, *frame_size(prediction)), stretch)
+        shares, watched = self._covers[key].shares(prediction), self._ledger.watched(zone.shape)
+        return zone.tally({record.name: shares.get(value, 0.0) for value, record in watched.items()})

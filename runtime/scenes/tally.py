@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.scenes.layout import Layout
+from cil.runtime.scenes.totals import Totals
 
 Direction = Literal["forward", "backward"]
 
@@ -28,15 +30,15 @@ class Visitor(Struct, frozen=True):
 class ZoneTally(Struct, frozen=True):
     name: str
     counts: dict[str, int]  # inside now
-    entries: dict[str, int]  # since the start
-    seconds: dict[str, float]  # spent inside since the start, by all visitors together
+    entries: dict[str, int]  # since the last reset
+    seconds: dict[str, float]  # spent inside since the last reset, by all visitors together
     covered: dict[str, float]  # the share of the zone's pixels, also for classes that are not countable
     inside: list[Visitor]
 
 
 class LineTally(Struct, frozen=True):
     name: str
-    forward: dict[str, int]  # since the start
+    forward: dict[str, int]  # since the last reset
     backward: dict[str, int]
 
 
@@ -47,3 +49,5 @@ class Tally:
     zones: list[ZoneTally]
     lines: list[LineTally]
     changes: list[Change]  # that this frame settled
+    increments: Totals  # what this frame added
+    layout: Layout  # whose zones and lines these are, in the same order

@@ -1,137 +1,116 @@
-"""Following objects from frame to frame: a Kalman filter for each, and one assignment for each frame.
+"""Following objects from frame to frame, with one assignment for each frame.
 
-Motion is measured in seconds, because frames are dropped, and in the object's own size, because near things move
-further than far ones. Matching goes by distance and not by overlap, of which there is none at two frames a second.
+Matching goes by distance and not by overlap, of which there is none at two frames a second.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
-from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.arrays import Array
+from cil.runtime.scenes.geometry import box_around, corners_of, overlap
+from cil.runtime.scenes.track import PRESENCE_SECONDS, Sighting, Track
 
-# Standard deviations, in object sizes. A size is the square root of the box's area.
-POSITION_SIGMA = 0.15  # of a detection's centre
-FIRST_SPEED_SIGMA = 2.0  # a second, before any motion has been seen
-ACCELERATION_SIGMA = 0.7  # the change of speed in one second
 SHAPE_SIGMA = 0.35  # of the logarithm of a detection's width or height
-
 MAX_COST = 10.0  # twice the negative log-likelihood of the worst match that is accepted
+OTHER_CLASS_COST = 7.0  # so an object changes its class only where no other fits, and its place and shape agree well
 MAX_DETOUR = 1.5  # sizes between where a lost object should be and where it is found again
-MAX_STEP_SECONDS = 2.0  # motion is not projected further, or after a long gap even a resting object would be new
-SHAPE_WEIGHT = 0.4  # of the newest box, in the running mean of width and height
-CONFIRMING_SIGHTINGS = 2
-MEMORY_SECONDS, MEMORY_FRAMES = 2.0, 2  # a track ends when it has been missed for longer than both
-PRESENCE_SECONDS, PRESENCE_FRAMES = 1.0, 1  # and is left out of the counts after these
-
-
-class Track:
-    def __init__(self, track_id: int, found: FoundObject, time: float) -> None:
-        self.id, self.found = track_id, replace(found, id=track_id)
-        self.sightings, self.misses = 1, 0  # in all; since the last sighting
-        self.seen_at = self._time = time
-        self.centre, self.velocity = _centre(found), 0j  # x + yj
-        self.log_shape = np.log(found.box[2:])
-        # The covariance of position and speed is the same along both axes.
-        self._position_variance = (POSITION_SIGMA * self.size) ** 2
-        self._speed_variance = (FIRST_SPEED_SIGMA * self.size) ** 2
-        self._covariance = 0.0
-
-    @property
-    def size(self) -> float:
-        return math.exp((self.log_shape[0] + self.log_shape[1]) / 2)
-
-    @property
-    def confirmed(self) -> bool:
-        return self.sightings >= CONFIRMING_SIGHTINGS
-
-    @property
-    def present(self) -> bool:
-        return self.confirmed and not self._missed_beyond(PRESENCE_SECONDS, PRESENCE_FRAMES)
-
-    @property
-    def ended(self) -> bool:
-        return self._missed_beyond(MEMORY_SECONDS, MEMORY_FRAMES) if self.confirmed else self.misses > 0
-
-    @property
-    def innovation_variance(self) -> float:
-        """Of the next detection's centre around `centre`."""
-        return self._position_variance + (POSITION_SIGMA * self.size) ** 2
-
-    def predict(self, time: float) -> None:
-        elapsed, self._time = min(max(0.0, time - self._time), MAX_STEP_SECONDS), time
-        noise = (ACCELERATION_SIGMA * self.size) ** 2 * elapsed
-        self.centre += self.velocity * elapsed
-        self._position_variance += elapsed * (2 * self._covariance + elapsed * (self._speed_variance + noise / 3))
-        self._covariance += elapsed * (self._speed_variance + noise / 2)
-        self._speed_variance += noise
-
-    def correct(self, found: FoundObject) -> None:
-        position_gain = self._position_variance / self.innovation_variance
-        speed_gain = self._covariance / self.innovation_variance
-        error = _centre(found) - self.centre
-        self.centre += position_gain * error
-        self.velocity += speed_gain * error
-        self._speed_variance -= speed_gain * self._covariance
-        self._covariance *= 1 - position_gain
-        self._position_variance *= 1 - position_gain
-        self.log_shape += SHAPE_WEIGHT * (np.log(found.box[2:]) - self.log_shape)
-        self.found, self.seen_at = replace(found, id=self.id), self._time
-        self.sightings, self.misses = self.sightings + 1, 0
-
-    def _missed_beyond(self, seconds: float, frames: int) -> bool:
-        return self.misses > frames and self._time - self.seen_at > seconds
+MAX_LEAP = 8.0  # sizes that a new object may move in one frame
+MAX_LEAP_STRETCH = 0.3  # by which the logarithms of its width and height may differ then
+SAME_OBJECT_IOU = 0.7
 
 
 class Tracker:
     def __init__(self) -> None:
         self.tracks: list[Track] = []  # those that have not ended
+        self.strays: list[Track] = []  # those that ended in the last frame, and were never confirmed
         self._ids = count(1)
 
-    def update(self, objects: Sequence[FoundObject], time: float) -> tuple[FoundObject, ...]:
-        """The same objects in the same order, each with its track's id. `time` is in seconds, and rises."""
+    def update(self, seen: Sequence[Sighting], time: float) -> list[int]:
+        """Each sighting's track id. `time` is in seconds, and rises."""
         for track in self.tracks:
             track.predict(time)
-            track.misses += 1
-        matches = _match(self.tracks, objects)
-        for index, found in enumerate(objects):
-            if index in matches:
-                matches[index].correct(found)
-            else:
-                matches[index] = Track(next(self._ids), found, time)
+        matches = _assign(self.tracks, seen, MAX_COST - _costs(self.tracks, seen)) if self.tracks and seen else {}
+        pieces = self._correct(matches, seen)
+        matches |= pieces
+        matches |= self._leaps(seen, [index for index in range(len(seen)) if index not in matches])
+        flow = self._flow()
+        for index, sighting in enumerate(seen):
+            if index not in matches:
+                matches[index] = Track(next(self._ids), sighting, flow)
                 self.tracks.append(matches[index])
+        self.strays = [track for track in self.tracks if track.ended and not track.confirmed]
         self.tracks = [track for track in self.tracks if not track.ended]
-        return tuple(matches[index].found for index in range(len(objects)))
+        return [matches[index].id for index in range(len(seen))]
+
+    def _correct(self, matches: dict[int, Track], seen: Sequence[Sighting]) -> dict[int, Track]:
+        """Also returns the sightings that are the rest of a matched object, under another class."""
+        pieces: dict[int, Track] = {}
+        spare = [index for index in range(len(seen)) if index not in matches]
+        for index, track in matches.items():
+            whole = seen[index]
+            for other in spare:
+                if other not in pieces and track.confirmed and (joined := _joined(track, whole, seen[other])):
+                    whole, pieces[other] = joined, track
+            track.correct(whole)
+        return pieces
+
+    def _leaps(self, seen: Sequence[Sighting], spare: list[int]) -> dict[int, Track]:
+        """Objects too fast for the filter: new ones, and those that start or stop at once."""
+        tracks = [track for track in self.tracks if track.misses == 1 and (track.confirmed or track.sightings == 1)]
+        if not tracks or not spare:
+            return {}
+        gains = np.array([[_leap_gain(track, seen[index]) for index in spare] for track in tracks])
+        leaps = {spare[column]: track for column, track in _assign(tracks, spare, gains).items()}
+        for index, track in leaps.items():
+            track.leap(seen[index])
+        return leaps
+
+    def _flow(self) -> complex:
+        """On a fast belt, a new object moves as the one before it. Else it would be taken for the one behind."""
+        leapers = [track for track in self.tracks if track.leapt and track.confirmed and not track.misses]
+        return leapers[-1].velocity if leapers else 0j
 
 
-def _match(tracks: Sequence[Track], objects: Sequence[FoundObject]) -> dict[int, Track]:
-    """By the object's index."""
-    if not tracks or not objects:
-        return {}
+def _assign(tracks: Sequence[Track], columns: Sequence[object], gains: Array) -> dict[int, Track]:
+    """By column. A pair without a gain is left out."""
     from scipy.optimize import linear_sum_assignment  # slow to import, and a server without cameras never needs it
 
-    gains = (MAX_COST - _costs(tracks, objects)).clip(min=0)
-    rows, columns = linear_sum_assignment(gains, maximize=True)
-    return {int(column): tracks[row] for row, column in zip(rows, columns, strict=True) if gains[row, column] > 0}
+    pairs = zip(*linear_sum_assignment(gains.clip(min=0), maximize=True), strict=True)
+    return {int(column): tracks[row] for row, column in pairs if gains[row, column] > 0}
 
 
-def _costs(tracks: Sequence[Track], objects: Sequence[FoundObject]) -> Array:
-    """[tracks, objects]. A track that is unsure of its place pays for that, so it cannot take a surer one's object."""
+def _costs(tracks: Sequence[Track], seen: Sequence[Sighting]) -> Array:
+    """[tracks, seen]. A track that is unsure of its place pays for that, so it cannot take a surer one's object."""
     sizes = np.array([[track.size] for track in tracks])
     variances = np.array([[track.innovation_variance] for track in tracks]) / sizes**2
-    distances = np.abs(np.subtract.outer([track.centre for track in tracks], [_centre(o) for o in objects])) / sizes
-    stretches = np.array([[track.log_shape] for track in tracks]) - np.log([found.box[2:] for found in objects])
-    costs = distances**2 / variances + 2 * np.log(variances) + np.square(stretches / SHAPE_SIGMA).sum(-1)
+    distances = np.abs(np.subtract.outer([track.centre for track in tracks], [item.centre for item in seen])) / sizes
+    stretches = np.abs(np.subtract.outer([track.log_shape for track in tracks], [item.log_shape for item in seen]))
+    costs = distances**2 / variances + 2 * np.log(variances) + (stretches / SHAPE_SIGMA) ** 2
 
-    other_class = np.not_equal.outer([track.found.value for track in tracks], [found.value for found in objects])
+    values = [item.value for item in seen]
+    other_class = np.not_equal.outer([track.value for track in tracks], values)
+    other_class &= np.not_equal.outer([track.last.value for track in tracks], values)
     lost = np.array([[track.misses > 1] for track in tracks])
-    return np.where(other_class | (lost & (distances > MAX_DETOUR)), np.inf, costs)
+    # After a while unseen, another class in the same place is another object.
+    unseen = np.array([[track.misses > 2 or seen[0].time - track.last.time > PRESENCE_SECONDS] for track in tracks])
+    impossible = (other_class & unseen) | (lost & (distances > MAX_DETOUR))
+    return np.where(impossible, np.inf, costs + OTHER_CLASS_COST * other_class)
 
 
-def _centre(found: FoundObject) -> complex:
-    x, y, width, height = found.box
-    return complex(x + width / 2, y + height / 2)
+def _leap_gain(track: Track, seen: Sighting) -> float:
+    if seen.value != track.last.value or abs(seen.log_shape - track.log_shape) > MAX_LEAP_STRETCH:
+        return 0.0
+    # Nothing checks a confirmed track's leap, so it reaches only as far as a sudden start or stop would.
+    reach = 1 + abs(track.centre - track.last.centre) / track.size if track.confirmed else MAX_LEAP
+    return reach - abs(seen.centre - track.last.centre) / track.size
+
+
+def _joined(track: Track, matched: Sighting, other: Sighting) -> Sighting | None:
+    """The two as one, if they are the same place twice, or make up what was one object."""
+    if other.value == matched.value or not overlap(other.box, track.box):
+        return None
+    both = box_around([*corners_of(matched.box), *corners_of(other.box)])
+    completes = overlap(both, track.box) > SAME_OBJECT_IOU > overlap(matched.box, track.box)
+    return matched._replace(box=both) if completes or overlap(matched.box, other.box) > SAME_OBJECT_IOU else None

@@ -1,143 +1,188 @@
-"""Who is inside a zone, for how long, and how much of it each class covers."""
+"""Who enters a zone, and how long they stay."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from cil.runtime.arrays import Array, Labels
-from cil.runtime.scenes.layout import Zone, margin_of
+from cil.runtime.model.manifest import ClassRecord
+from cil.runtime.scenes.geometry import box_around, depth, dot, meetings
+from cil.runtime.scenes.shapes import Zone
 from cil.runtime.scenes.tally import Change, Visitor, ZoneTally
-from cil.runtime.scenes.tracking import Track
+from cil.runtime.scenes.totals import Ledger, shown_totals
+from cil.runtime.scenes.track import Sighting, Track
 
 SIGHTINGS = 2  # in a row, to enter or to leave
+HANDOVER_SECONDS, HANDOVER_SIGHTINGS = 1.0, 4  # in the next zone, for one that rests just beyond their common edge
 
 
 @dataclass
 class _Visit:
+    """One track's dealings with one zone."""
+
     track: Track
-    inside: bool = False
+    point: complex  # where it was last seen
+    time: float
+    depth: float = -math.inf  # there, in margins; negative outside
+    record: ClassRecord | None = None  # the class that it entered as, while it counts as inside
     contrary: int = 0  # sightings in a row that say otherwise
     entered_at: float = 0.0
-    last_inside_at: float = 0.0
-    before: complex | None = None  # where it last stood outside
-    glimpse: complex | None = None  # where it stood well inside, if that is its only sighting there
-
-    @property
-    def seconds(self) -> float:
-        return self.last_inside_at - self.entered_at
+    counted_until: float = 0.0
+    handed_over: bool = False  # it was given to a neighbour, and must come a margin inside to return
+    clear_at: complex | None = None  # where it last stood a margin outside
+    touched: float | None = None  # seconds of its path inside since then, if any part was
+    glimpse: complex | None = None  # where it stood a margin inside, since then
+    passed: int = 0  # sightings in a row that say that it went through without entering
 
 
 class ZoneCounter:
-    def __init__(self, zone: Zone) -> None:
-        self.shape = zone
-        self._starts = np.array(zone.corners)
-        self._edges = np.roll(self._starts, -1) - self._starts
+    def __init__(self, zone: Zone, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._visits: dict[int, _Visit] = {}  # by track id
-        self._entries: Counter[int] = Counter()  # by mask value
-        self._past_seconds: defaultdict[int, float] = defaultdict(float)
-        self._labels: Labels | None = None
-        self._pixels: Array = np.zeros(0, np.intp)  # the zone's, as indices into flattened labels
-        self._shares: Array = np.zeros(0)
+        self.reshape(zone)
 
-    def update(self, tracks: Sequence[Track]) -> Iterator[Change]:
-        """`tracks` are all that have not ended."""
-        for track_id in sorted(self._visits.keys() - {track.id for track in tracks}):
-            if (visit := self._visits.pop(track_id)).inside:
+    def reshape(self, zone: Zone) -> None:
+        """Those who are inside stay so, and do not enter again."""
+        self.shape, self._corners = zone, zone.corners
+        self._box = box_around(self._corners)
+
+    def locate(self, track: Track, seen: Sighting) -> _Visit | None:
+        """Moves the visit to this sighting, and notes what lay on the way. None for a class that it does not count."""
+        point, visit = self.shape.anchor_of(seen.box), self._visits.get(track.id)
+        if track.value not in self._ledger.watched(self.shape) and not (visit and visit.record):
+            self._visits.pop(track.id, None)
+            return None
+        visit = self._visits.setdefault(track.id, _Visit(track, point, seen.time))
+        x, y, width, height = self._box
+        reach = seen.margin + abs(point - visit.point)
+        near = x - reach <= point.real <= x + width + reach and y - reach <= point.imag <= y + height + reach
+        now = depth(point, self._corners) / seen.margin if near else -math.inf
+        if near and not visit.record:
+            ends = meetings(visit.point, point, self._corners) + [0.0] * (visit.depth >= 0) + [1.0] * (now >= 0)
+            if ends:
+                visit.touched = (visit.touched or 0.0) + (max(ends) - min(ends)) * (seen.time - visit.time)
+        visit.point, visit.time, visit.depth = point, seen.time, now
+        return visit
+
+    def follow_inside(self, visit: _Visit, rivals: Sequence[_Visit]) -> Iterator[Change]:
+        """It must get a margin away, or else an object that rests on the edge would enter again and again."""
+        rivals = rivals if visit.depth < 0 else ()
+        if any(_has_settled(rival) for rival in rivals):
+            yield self._leave(visit)
+            visit.handed_over = True
+        elif visit.depth >= -1:
+            visit.contrary = 0
+            if not rivals:  # else it is not known yet whose seconds these are
+                self._count_seconds(visit, visit.time)
+        else:
+            visit.contrary += 1
+            if visit.contrary == SIGHTINGS:
                 yield self._leave(visit)
-        seen = [track for track in tracks if not track.misses and self.shape.watches(track.found.name)]
-        points = [self.shape.anchor_of(track.found) for track in seen]
-        for track, point, depth in zip(seen, points, self._depths(np.array(points, complex)), strict=True):
-            visit = self._visits.setdefault(track.id, _Visit(track))
-            follow = self._follow_inside if visit.inside else self._follow_outside
-            yield from follow(visit, point, depth / margin_of(track.found))
 
-    def forget(self, value: int) -> None:
-        self._entries.pop(value, None)
-        self._past_seconds.pop(value, None)
-        self._visits = {key: visit for key, visit in self._visits.items() if visit.track.found.value != value}
+    def follow_outside(self, visit: _Visit, *, held: bool) -> Iterator[Change]:
+        """While a neighbour has `held` on to it, it waits to enter."""
+        if visit.depth >= visit.handed_over:
+            visit.entered_at = visit.entered_at if visit.contrary else visit.time
+            visit.contrary, visit.passed = visit.contrary + 1, 0
+            visit.glimpse = visit.point if visit.depth > 1 else visit.glimpse
+            if visit.contrary >= SIGHTINGS and not held:
+                yield self._enter(visit, visit.entered_at, visit.time)
+            return
+        visit.contrary = 0
+        if visit.depth >= -1:
+            return
+        visit.passed = visit.passed + 1 if visit.passed or self._went_through(visit) else 0
+        if visit.passed == SIGHTINGS and self._went_through(visit):
+            yield from self._pass_through(visit)
+        if visit.passed != 1:
+            self._start_afresh(visit)
 
-    def tally(self, labels: Labels, classes: Mapping[int, str], countable: Mapping[int, str]) -> ZoneTally:
-        counted = {value: name for value, name in countable.items() if self.shape.watches(name)}
-        visits = [visit for visit in self._visits.values() if visit.inside]
-        present = [visit for visit in visits if visit.track.present]
-        counts, seconds = Counter(visit.track.found.value for visit in present), self._past_seconds.copy()
-        for visit in visits:
-            seconds[visit.track.found.value] += visit.seconds
-        shares = dict(enumerate(self._covered_shares(labels).tolist()))
+    def end(self, track: Track) -> Iterator[Change]:
+        """At a low frame rate, its only sighting inside or beyond may be its last."""
+        visit = self._visits.pop(track.id, None)
+        if visit and visit.record:
+            yield self._leave(visit)
+        elif visit and (visit.passed or visit.depth > 1) and track.value in self._ledger.watched(self.shape):
+            yield from self._pass_through(visit)
+
+    def tally(self, covered: dict[str, float]) -> ZoneTally:
+        watched = self._ledger.watched(self.shape)
+        counted = [record for record in watched.values() if record.countable]
+        present = [
+            (visit, watched[visit.record.value].name)
+            for visit in self._visits.values()
+            if visit.record and visit.record.value in watched and visit.track.present
+        ]
+        counts = Counter(name for _, name in present)
         return ZoneTally(
             self.shape.name,
-            counts={name: counts[value] for value, name in counted.items()},
-            entries={name: self._entries[value] for value, name in counted.items()},
-            seconds={name: round(seconds[value], 2) for value, name in counted.items()},
-            covered={name: round(shares.get(v, 0.0), 4) for v, name in classes.items() if self.shape.watches(name)},
-            inside=[Visitor(visit.track.id, visit.track.found.name, round(visit.seconds, 2)) for visit in present],
+            counts={record.name: counts[record.name] for record in counted},
+            entries=shown_totals(self.shape, "entries", self._ledger.totals, counted),
+            seconds=shown_totals(self.shape, "seconds", self._ledger.totals, counted),
+            covered=covered,
+            inside=[Visitor(visit.track.id, name, _seconds(visit)) for visit, name in present],
         )
 
-    def _follow_outside(self, visit: _Visit, point: complex, depth: float) -> Iterator[Change]:
-        """`depth` is in margins, and negative outside the zone."""
-        if depth >= 0:
-            visit.contrary, visit.last_inside_at = visit.contrary + 1, visit.track.seen_at
-            if visit.contrary == 1:
-                visit.entered_at, visit.glimpse = visit.track.seen_at, point if depth > 1 else None
-            if visit.contrary == SIGHTINGS:
-                yield self._enter(visit)
-            return
-        # At a low frame rate, one sighting may be all there is. A flicker comes back, whereas a passer-by goes on.
-        if visit.glimpse is not None and visit.before is not None:
-            approach, departure = visit.glimpse - visit.before, point - visit.glimpse
-            if (approach.conjugate() * departure).real > 0:
-                yield self._enter(visit)
-                yield self._leave(visit)
-        visit.contrary, visit.before, visit.glimpse = 0, point, None
+    def _went_through(self, visit: _Visit) -> bool:
+        """A flicker comes back, whereas a passer-by goes on: to the far side, or through a corner."""
+        if visit.touched is None or visit.clear_at is None:
+            return False
+        if visit.glimpse is not None and dot(visit.glimpse - visit.clear_at, visit.point - visit.glimpse) > 0:
+            return True
+        return bool(meetings(visit.clear_at, visit.point, self._corners))
 
-    def _follow_inside(self, visit: _Visit, point: complex, depth: float) -> Iterator[Change]:
-        """It must get a margin away, or else an object that rests on the edge would enter again and again."""
-        if depth >= -1:
-            visit.contrary, visit.last_inside_at = 0, visit.track.seen_at
-            return
-        visit.contrary, visit.before = visit.contrary + 1, point
-        if visit.contrary == SIGHTINGS:
-            yield self._leave(visit)
+    def _pass_through(self, visit: _Visit) -> Iterator[Change]:
+        yield self._enter(visit, visit.time - (visit.touched or 0.0), visit.time)
+        yield self._leave(visit)
 
-    def _enter(self, visit: _Visit) -> Change:
-        visit.inside, visit.contrary, visit.glimpse = True, 0, None
-        self._entries[visit.track.found.value] += 1
-        return Change("enter", self.shape.name, visit.track.id, visit.track.found.name)
+    def _enter(self, visit: _Visit, since: float, until: float) -> Change:
+        record = visit.record = self._ledger.watched(self.shape)[visit.track.value]
+        visit.entered_at = visit.counted_until = since
+        visit.contrary, visit.handed_over = 0, False
+        self._ledger.add(self.shape, record, "entries")
+        self._count_seconds(visit, until)
+        return Change("enter", self.shape.name, visit.track.id, record.name)
 
     def _leave(self, visit: _Visit) -> Change:
-        visit.inside, visit.contrary = False, 0
-        self._past_seconds[visit.track.found.value] += visit.seconds
-        return Change("exit", self.shape.name, visit.track.id, visit.track.found.name, seconds=round(visit.seconds, 2))
+        assert visit.record
+        name = self._ledger.watched(self.shape).get(visit.record.value, visit.record).name
+        visit.record, visit.contrary = None, 0
+        self._start_afresh(visit)
+        return Change("exit", self.shape.name, visit.track.id, name, seconds=_seconds(visit))
 
-    def _depths(self, points: Array) -> list[float]:
-        """Each point's distance from the nearest edge: positive inside, negative outside."""
-        offsets, lengths = points[:, None] - self._starts, np.abs(self._edges).clip(min=1e-9)
-        along = ((offsets * self._edges.conj()).real / lengths**2).clip(0, 1)
-        distances = np.abs(offsets - along * self._edges).min(axis=1)
-        inside = (points.real[:, None] < self._edge_columns(points.imag)).sum(axis=1) % 2
-        return np.where(inside, distances, -distances).tolist()
+    def _count_seconds(self, visit: _Visit, until: float) -> None:
+        assert visit.record
+        self._ledger.add(self.shape, visit.record, "seconds", max(0.0, until - visit.counted_until))
+        visit.counted_until = until
 
-    def _edge_columns(self, rows: Array) -> Array:
-        """[rows, edges]: the x where each edge meets each row, or -inf. Inside, an odd number lie to the right."""
-        below_start = rows[:, None] - self._starts.imag
-        meets = (below_start < 0) != (below_start < self._edges.imag)
-        slopes = self._edges.real / np.where(self._edges.imag == 0, 1, self._edges.imag)
-        return np.where(meets, self._starts.real + below_start * slopes, -np.inf)
+    @staticmethod
+    def _start_afresh(visit: _Visit) -> None:
+        visit.clear_at = visit.point if visit.depth < -1 else None
+        visit.touched, visit.glimpse, visit.passed = None, None, 0
+        visit.handed_over &= visit.depth >= -1
 
-    def _covered_shares(self, labels: Labels) -> Array:
-        """By mask value. A still scene brings the same labels again."""
-        if self._labels is None or labels.shape != self._labels.shape:
-            self._pixels = self._pixels_inside(*labels.shape)
-        if labels is not self._labels:
-            values = labels.take(self._pixels)
-            self._labels, self._shares = labels, np.bincount(values[values > 0]) / max(1, len(values))
-        return self._shares
 
-    def _pixels_inside(self, height: int, width: int) -> Array:
-        first_columns = np.ceil(self._edge_columns(np.arange(height) + 0.5) - 0.5).clip(0, width).astype(np.intp)
-        edges_begun = np.zeros((height, width + 1), np.uint8)
-        np.add.at(edges_begun, (np.arange(height)[:, None], first_columns), 1)
-        edges_to_the_right = len(self._edges) - edges_begun[:, :width].cumsum(axis=1)
-        return np.flatnonzero(edges_to_the_right % 2)
+def follow_zones(zones: Sequence[ZoneCounter], track: Track, seen: Sighting) -> Iterator[Change]:
+    """Zones that share an edge settle between them who has the object, so it is never in both."""
+    visits = [(zone, visit) for zone in zones if (visit := zone.locate(track, seen))]
+    inside, outside = (
+        [(zone, visit) for zone, visit in visits if bool(visit.record) == side] for side in (True, False)
+    )
+    for zone, visit in inside:
+        rivals = [other for rival, other in outside if other.depth >= other.handed_over and _comparable(zone, rival)]
+        yield from zone.follow_inside(visit, rivals)
+    for zone, visit in outside:
+        held = any(other.record and other.depth < 0 and _comparable(zone, holder) for holder, other in inside)
+        yield from zone.follow_outside(visit, held=held)
+
+
+def _comparable(first: ZoneCounter, second: ZoneCounter) -> bool:
+    return first.shape.anchor == second.shape.anchor
+
+
+def _has_settled(visit: _Visit) -> bool:
+    return visit.contrary >= HANDOVER_SIGHTINGS and visit.time - visit.entered_at >= HANDOVER_SECONDS
+
+
+def _seconds(visit: _Visit) -> float:
+    return round(visit.counted_until - visit.entered_at, 2)
