@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,26 +13,28 @@ from msgspec.structs import replace
 
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError, DamagedModel, remedy_for
-from cil.runtime.files import (
-    TEMPORARY_PREFIX,
-    make_folder,
-    refuse_dangling_link,
-    sync_folder,
-    write_atomically,
-    write_through,
-)
+from cil.runtime.files import make_folder, refuse_dangling_link, sync_folder, write_atomically
 from cil.runtime.inputs import is_clutter
 from cil.runtime.model.manifest import Manifest, Role
+from cil.runtime.model.signatures import is_object, is_temporary
 from cil.runtime.model.store import MAX_STORE_BYTES, RESTORE, Store, decode_store, encode_store
+from cil.runtime.model.timeline import (
+    EMPTY,
+    MAX_HISTORY_BYTES,
+    Timeline,
+    decode_timelines,
+    encode_timelines,
+    undo_depth,
+    worth_keeping,
+)
 
 STORE_NAME = "prototypes.safetensors"
 OBJECTS_NAME = "objects"
+HISTORY_NAME = "cil-history.json"
 LOCK_NAME = ".lock"
 CHECKPOINT_NAME = "checkpoint.safetensors"
 DRIVE_FOLDERS = ("lost+found", "System Volume Information")  # found at the top of a stick that holds a model
 OBJECT_NAME = re.compile(r"[0-9a-f]{64}")
-UNDO_STEPS = 10
-UNDO_STEPS_WITH_OWN_BACKBONE = 1  # each such step keeps a whole network
 
 
 def sha256(data: bytes) -> str:
@@ -62,8 +64,7 @@ class ModelFolder:
         self.store_path = self.path / STORE_NAME
         self.objects_path = self.path / OBJECTS_NAME
         self.checkpoint_path = self.path / CHECKPOINT_NAME
-        # Marks a first commit while it writes its objects, and is then renamed to the store.
-        self.first_store_path = self.path / f"{TEMPORARY_PREFIX}first-store"
+        self.history_path = self.path / HISTORY_NAME
 
     def exists(self) -> bool:
         return self.store_path.exists()
@@ -76,12 +77,21 @@ class ModelFolder:
                     f"{self.store_path} is missing, though {self.objects_path} holds a model's other files. "
                     f"{RESTORE} To start afresh, delete the folder."
                 )
+            if any(timeline.at == EMPTY and len(timeline.states) > 1 for timeline in self._readable_timelines()):
+                raise CilError(
+                    f"{self.path} holds no model, because it was emptied. "
+                    "cil log says how to bring it back. Or start again with: cil learn --new-classes DIR"
+                )
             raise CilError(
                 f"{self.path} holds no model: {STORE_NAME} is missing. "
                 "Name the model folder with --model, or create one with: cil learn --new-classes DIR"
             )
         with self.store_path.open("rb") as file:
             return self.snapshot(file.read(MAX_STORE_BYTES + 1), self.store_path)
+
+    def current(self) -> Snapshot | None:
+        """None for an empty model."""
+        return None if self.is_empty() else self.load()
 
     def snapshot(self, data: bytes, where: object) -> Snapshot:
         store = decode_store(data, where)
@@ -99,34 +109,87 @@ class ModelFolder:
             raise DamagedModel(f"{path} is damaged: its checksum does not match its name. {RESTORE}")
         return data
 
-    def earlier(self, snapshot: Snapshot) -> Iterator[Snapshot]:
-        """The steps that are kept for undo, newest first. Raises CilError on reaching one that does not open."""
-        for _ in range(UNDO_STEPS_WITH_OWN_BACKBONE if "weights" in snapshot.manifest.objects else UNDO_STEPS):
-            name = snapshot.manifest.objects.get("previous")
-            if name is None or not (self.objects_path / name).exists():
-                return
-            snapshot = self.snapshot(self.read_object(name), self.objects_path / name)
-            yield snapshot
+    def kept_step(self, name: str) -> Snapshot:
+        return self.snapshot(self.read_object(name), self.objects_path / name)
 
-    def history(self, snapshot: Snapshot) -> list[Snapshot]:
-        """The earlier steps that undo can reach, newest first. It ends at a damaged one."""
-        steps: list[Snapshot] = []
+    def timelines(self) -> tuple[Timeline, ...]:
+        """One, or while a change is under way the one before it and the one after."""
+        try:
+            with self.history_path.open("rb") as file:
+                timelines = decode_timelines(file.read(MAX_HISTORY_BYTES))
+        except (FileNotFoundError, NotADirectoryError):
+            return ()
+        if timelines is None:
+            raise DamagedModel(
+                f"{self.history_path} is damaged. The current step does not need it. "
+                "Restore it from a copy, or delete it and lose what undo and redo could reach."
+            )
+        return timelines
+
+    def _readable_timelines(self) -> tuple[Timeline, ...]:
+        with suppress(DamagedModel):
+            return self.timelines()
+        return ()
+
+    def timeline(self, current: Snapshot | None) -> Timeline:
+        timelines, at = self.timelines(), current.hash if current else EMPTY
+        exact = (item for item in timelines if item.at == at)
+        restored = (replace(item, at=at) for item in timelines if at in item.states)  # an earlier store, by hand
+        return next(exact, None) or next(restored, None) or self.implied_timeline(current)
+
+    def implied_timeline(self, current: Snapshot | None) -> Timeline:
+        """Without a history file. A first step leads back to the empty model, and formats 1 and 2 name a `previous`."""
+        if (step := current) is None:
+            return Timeline((EMPTY,), EMPTY)
+        states = [step.hash]
         with suppress(CilError):
-            steps.extend(self.earlier(snapshot))
+            for _ in range(undo_depth(step.manifest)):
+                name = step.manifest.objects.get("previous")
+                if name is None or not (self.objects_path / name).exists():
+                    break
+                states.insert(0, name)
+                step = self.kept_step(name)
+        return Timeline((EMPTY, *states) if len(step.manifest.steps) == 1 else tuple(states), states[-1])
+
+    def reachable(self, states: Iterable[str]) -> Iterator[Snapshot | None]:
+        """The steps of `Timeline.undo` or `.redo`, up to a deleted one. Raises CilError on one that does not open."""
+        for name in states:
+            if name != EMPTY and not (self.objects_path / name).exists():
+                return
+            yield None if name == EMPTY else self.kept_step(name)
+
+    def history(self, current: Snapshot | None) -> list[Snapshot | None]:
+        """The earlier steps that undo can reach, newest first, with None for the empty model. Damage ends it."""
+        steps: list[Snapshot | None] = []
+        with suppress(CilError):
+            steps.extend(self.reachable(self.timeline(current).undo))
         return steps
 
-    def live_objects(self, snapshot: Snapshot) -> set[str]:
-        history = self.history(snapshot)
-        named = (item for step in (snapshot, *history) for item in step.manifest.objects.items())
-        return {name for role, name in named if role != "previous"} | {step.hash for step in history}
+    def live_objects(self, current: Snapshot | None) -> tuple[set[str], bool]:
+        """The objects that are of use, and whether that is certain: a step that does not open may name others."""
+        kept: list[Snapshot] = []
+        certain = True
+        for direction in ("undo", "redo"):
+            try:
+                kept.extend(filter(None, self.reachable(getattr(self.timeline(current), direction))))
+            except CilError:
+                certain = False
+        named = (item for step in filter(None, (current, *kept)) for item in step.manifest.objects.items())
+        return {name for role, name in named if role != "previous"} | {step.hash for step in kept}, certain
 
     def objects(self) -> list[Path]:
         """The files that are named like objects, whether or not a store names them."""
         return sorted(path for path in self.objects_path.glob("*") if OBJECT_NAME.fullmatch(path.name))
 
     def has_lost_its_store(self) -> bool:
-        """Objects without a store are all that is left of a model, unless a first commit was writing them."""
-        return bool(self.objects()) and not self.first_store_path.exists() and not self.exists()
+        """Objects without a store are all that is left of a model, unless its history says that it is empty."""
+        if self.exists() or any(item.at == EMPTY for item in self._readable_timelines()):
+            return False
+        return bool(self.objects()) and not self.exists()  # a first commit may have ended meanwhile
+
+    def is_empty(self) -> bool:
+        """Whether it rightly has no store: before its first step, or after that was undone."""
+        return not self.exists() and not self.has_lost_its_store()
 
     @contextmanager
     def writing(self, *, repair: bool = False) -> Iterator["Writer"]:
@@ -136,8 +199,8 @@ class ModelFolder:
         """
         self._refuse_foreign_folder()
         with self._locked() as writer:
-            if not repair and (self.exists() or self.has_lost_its_store()):
-                self.load()
+            if not repair:
+                self.current()
             writer.sweep()
             try:
                 yield writer
@@ -175,7 +238,7 @@ class ModelFolder:
         if not self.path.is_dir():
             return
         names = {path.name for path in self.path.iterdir() if not is_clutter(path.name)}
-        if STORE_NAME not in names and (other := names - {OBJECTS_NAME, CHECKPOINT_NAME, *DRIVE_FOLDERS}):
+        if STORE_NAME not in names and (other := names - {OBJECTS_NAME, HISTORY_NAME, CHECKPOINT_NAME, *DRIVE_FOLDERS}):
             raise CilError(f"{self.path} holds {min(other)!r} and no model. Give --model a new or empty folder.")
 
 
@@ -187,79 +250,113 @@ class Writer:
         self.committed = False
         self.written: set[str] = set()  # the objects that were missing or damaged
         self._added: set[str] = set()
+        self._once_live: set[str] = set()
 
     def commit(self, store: Store, objects: Mapping[Role, bytes], *, keep_history: bool = True) -> Snapshot:
         """Commit `store` with `objects` in place of those that it names. The step before it is kept for undo."""
         names: dict[Role, str] = {role: name for role, name in store.manifest.objects.items() if role != "previous"}
-        added: dict[Role, bytes] = dict(objects)
-        if keep_history and self.folder.exists():
-            added["previous"] = self.folder.load().data
-        for role, data in added.items():
-            names[role] = self.add_object(data)
-        return self.replace_store(encode_store(Store(replace(store.manifest, objects=names), store.tensors)))
+        names |= {role: sha256(data) for role, data in objects.items()}
+        data = encode_store(Store(replace(store.manifest, objects=names), store.tensors))
+        return self.replace_store(data, objects.values(), keep_history=keep_history)
 
-    def add_object(self, data: bytes) -> str:
-        """Write an object, or mend a damaged copy of it."""
+    def replace_store(self, data: bytes, objects: Iterable[bytes] = (), *, keep_history: bool = True) -> Snapshot:
+        """Make these exact bytes the model. The objects that they name are among `objects`, or there already."""
         folder = self.folder
-        path = folder.objects_path / sha256(data)
+        try:
+            new = folder.snapshot(data, "The new store")
+        except DamagedModel as error:
+            raise CilError(
+                f"The step made a store that would not open: {error.__cause__}. {folder.path} is unchanged."
+            ) from error
+        self.advance_to(new, objects, keep_history=keep_history)
+        return new
+
+    def advance_to(self, new: Snapshot | None, objects: Iterable[bytes] = (), *, keep_history: bool = True) -> None:
+        """Make a new step the model, or None the empty one. What redo could reach is dropped."""
+        folder = self.folder
+        try:
+            current = folder.current()
+        except DamagedModel:  # it is being repaired
+            self._switch([folder.implied_timeline(new)], new, objects)
+            return
+        try:
+            before = folder.timeline(current)
+        except DamagedModel:
+            before = folder.implied_timeline(current)
+        earlier = [current, *folder.history(current)] if keep_history else []
+        kept = worth_keeping(_state(new), [_state(step) for step in earlier])
+        self._switch([before, kept], new, [*objects, *([current.data] if current and kept.undo else [])])
+
+    def move_to(self, step: Snapshot | None) -> None:
+        """Make a step of the timeline the model, or None the empty one. The step that it replaces is kept."""
+        current = self.folder.current()
+        before = self.folder.timeline(current)
+        after = replace(before, at=step.hash if step else EMPTY)
+        self._switch([before, after], step, [current.data] if current else [])
+
+    def _switch(self, timelines: list[Timeline], step: Snapshot | None, objects: Iterable[bytes]) -> None:
+        """The history is written first, for both outcomes, so that the store alone decides which of them holds."""
+        folder = self.folder
         with _explained(folder.path):
-            if not folder.exists() and not folder.objects():
-                folder.first_store_path.touch()
+            write_atomically(folder.history_path, encode_timelines(timelines))
+            for data in objects:
+                self.add_object(data)
+            if step is None:
+                folder.store_path.unlink()
                 sync_folder(folder.path)
-            make_folder(folder.objects_path)
+            else:
+                for role, name in step.manifest.objects.items():
+                    if role != "previous" and not (path := folder.objects_path / name).is_file():
+                        raise DamagedModel(f"{path} is missing, and the step needs it. {RESTORE}")
+                write_atomically(folder.store_path, step.data)
+        self.committed = True
+
+    def add_object(self, data: bytes) -> None:
+        """Write an object, or mend a damaged copy of it."""
+        path = self.folder.objects_path / sha256(data)
+        with _explained(self.folder.path):
+            make_folder(path.parent)
             if not path.exists():
                 self._added.add(path.name)
             if not path.is_file() or path.read_bytes() != data:
                 write_atomically(path, data)
                 self.written.add(path.name)
-        return path.name
-
-    def replace_store(self, data: bytes) -> Snapshot:
-        """Make these exact bytes the model. The objects that they name must be there already."""
-        folder = self.folder
-        try:
-            snapshot = folder.snapshot(data, "The new store")
-        except DamagedModel as error:
-            raise CilError(
-                f"The step made a store that would not open: {error.__cause__}. {folder.path} is unchanged."
-            ) from error
-        for role, name in snapshot.manifest.objects.items():
-            if role != "previous" and not (folder.objects_path / name).is_file():
-                raise DamagedModel(f"{folder.objects_path / name} is missing, and the step needs it. {RESTORE}")
-        with _explained(folder.path):
-            if folder.first_store_path.exists():
-                write_through(folder.first_store_path, folder.store_path, data)
-            else:
-                write_atomically(folder.store_path, data)
-        self.committed = True
-        return snapshot
 
     def sweep(self) -> None:
-        """Remove temporary files, and the objects that are known to be of no use."""
+        """Remove temporary files, the objects that are known to be of no use, and the outcome that did not happen."""
         folder = self.folder
         with _explained(folder.path):
-            temporary = [
-                path for place in (folder.objects_path, folder.path) for path in place.glob(f"{TEMPORARY_PREFIX}*")
-            ]
-            # Objects go first: the mark of an unfinished first commit must outlast them.
-            for path in (*self._unused_objects(), *temporary):
-                if not path.is_dir():
-                    path.unlink(missing_ok=True)
+            temporary = [path for place in (folder.objects_path, folder.path) for path in place.glob(".*")]
+            for path in (*self._unused_objects(), *filter(is_temporary, temporary)):
+                path.unlink(missing_ok=True)
+            # Last, because the history of an empty model is what tells its objects from those of a lost store.
+            with suppress(DamagedModel):
+                self._settle_history(folder.current())
 
     def _unused_objects(self) -> list[Path]:
         folder = self.folder
-        if not folder.exists() and folder.first_store_path.exists():
-            return folder.objects()
-        live: set[str] = set()
         try:
-            current = folder.load()
-            live = folder.live_objects(current)
-            if not self.committed:
-                list(folder.earlier(current))
+            live, certain = folder.live_objects(folder.current())
         except CilError:
-            # A copy of the damaged store would make its objects useful again, so only this writer's own may go.
-            return [path for path in folder.objects() if path.name in self._added - live]
-        return [path for path in folder.objects() if path.name not in live]
+            live, certain = set(), False
+        self._once_live |= live
+        unused = [path for path in folder.objects() if path.name not in live]
+        if not (certain or self.committed):
+            # A copy of the damaged file would make its objects useful again, so only this writer's own may go.
+            return [path for path in unused if path.name in self._added]
+        return [path for path in unused if (path.name in self._once_live and path.is_file()) or is_object(path)]
+
+    def _settle_history(self, current: Snapshot | None) -> None:
+        folder = self.folder
+        timeline = folder.timeline(current)
+        if timeline == folder.implied_timeline(current):
+            folder.history_path.unlink(missing_ok=True)
+        elif folder.timelines() != (timeline,):
+            write_atomically(folder.history_path, encode_timelines([timeline]))
+
+
+def _state(step: Snapshot | None) -> tuple[str, Manifest | None]:
+    return (step.hash, step.manifest) if step else (EMPTY, None)
 
 
 @contextmanager

@@ -1,39 +1,98 @@
-"""The changes that need neither images nor torch: undo, rename, and whether a class is counted."""
+"""The changes that need neither images nor torch: undo, redo, rename, and which of a class's objects count."""
 
 from collections.abc import Callable
-from typing import Literal
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import UNDO_STEPS, UNDO_STEPS_WITH_OWN_BACKBONE, ModelFolder, Snapshot
+from cil.runtime.model.changes import describe_change
+from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.model.manifest import ClassRecord, Manifest, StepRecord
 from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
 from cil.runtime.model.store import Store, encode_store
+from cil.runtime.model.timeline import undo_depth
+
+FORMER_NAMES = 8
 
 
-def undo(folder: ModelFolder) -> Snapshot:
-    """Restore the store that the last step replaced, byte for byte. There is no redo."""
+class Choices(NamedTuple):
+    """The change that undo would take back and the one that redo would bring back, such as "learning car"."""
+
+    undo: str | None
+    redo: str | None
+
+
+class Move(NamedTuple):
+    step: Snapshot | None  # None is the empty model
+    change: str
+
+
+def choices(folder: ModelFolder) -> Choices:
+    """None where there is nothing to reach, or where it is damaged."""
+    changes = {}
+    for name, find in {"undo": _backward, "redo": _forward}.items():
+        with suppress(CilError, OSError):
+            changes[name] = find(folder).change
+    return Choices(changes.get("undo"), changes.get("redo"))
+
+
+def undo(folder: ModelFolder) -> Snapshot | None:
+    """Restore the store that the last step replaced, byte for byte. Undoing the first step leaves an empty model."""
+    return move(folder, "undo").step
+
+
+def redo(folder: ModelFolder) -> Snapshot | None:
+    """Restore the step that was undone last. A commit in between has discarded it."""
+    return move(folder, "redo").step
+
+
+def start_again(folder: ModelFolder) -> None:
+    """Empty the model, as a change that can be undone."""
     folder.load()
     with folder.writing() as writer:
-        current = folder.load()
-        previous = next(folder.earlier(current), None)
-        if previous is None:
-            raise CilError(f"{folder.path} has nothing to undo: {_why_no_history(current.manifest)}")
-        for role in previous.manifest.objects.keys() - {"previous"}:
-            previous.read(role)  # a working step is never given up for a damaged one
-        return writer.replace_store(previous.data)
+        folder.load()
+        writer.advance_to(None)
+
+
+def move(folder: ModelFolder, direction: Literal["undo", "redo"]) -> Move:
+    find = _backward if direction == "undo" else _forward
+    find(folder)  # so that a mistyped folder is not made
+    with folder.writing() as writer:
+        found = find(folder)
+        if step := found.step:
+            for role in step.manifest.objects.keys() - {"previous"}:
+                step.read(role)  # a working step is never given up for a damaged one
+        writer.move_to(step)
+        return found
+
+
+def _backward(folder: ModelFolder) -> Move:
+    current = folder.current()
+    for previous in folder.reachable(folder.timeline(current).undo):
+        return Move(previous, describe_change(_manifest(previous), _manifest(current)))
+    raise CilError(f"{folder.path} has nothing to undo: {_why_no_history(folder.load().manifest)}")
+
+
+def _forward(folder: ModelFolder) -> Move:
+    current = folder.current()
+    for following in folder.reachable(folder.timeline(current).redo):
+        return Move(following, describe_change(_manifest(current), _manifest(following)))
+    folder.load()
+    raise CilError(f"{folder.path} has nothing to redo. An undone step is kept only until the model next changes.")
+
+
+def _manifest(step: Snapshot | None) -> Manifest | None:
+    return step.manifest if step else None
 
 
 def _why_no_history(manifest: Manifest) -> str:
-    if len(manifest.steps) == 1:
-        return "it is at its first step. To start afresh, delete the folder."
     if manifest.steps[-1].kind == "forget":
         return "forgetting a class erased the earlier steps. To have the class back, learn it again."
-    most = UNDO_STEPS_WITH_OWN_BACKBONE if "weights" in manifest.objects else UNDO_STEPS
     return (
-        f"it does not keep the step before step {len(manifest.steps)}. The number of earlier steps that this model "
-        f"keeps is at most {most}. Restore that step from a copy or a pack."
+        f"it does not keep the step before step {len(manifest.steps)}. The number of steps that learn which this "
+        f"model can undo is at most {undo_depth(manifest)}. Restore that step from a copy or a pack."
     )
 
 
@@ -42,9 +101,11 @@ def rename(folder: ModelFolder, old: str, new: str, *, comment: str = "") -> Sna
     name = clean_name(new)
 
     def renamed(manifest: Manifest, record: ClassRecord) -> ClassRecord:
-        if name != record.name:
-            _check_name_is_free(manifest, record, name)
-        return replace(record, name=name)
+        if name == record.name:
+            return record
+        _check_name_is_free(manifest, record, name)
+        former = [item for item in (*record.former_names, record.name) if name_key(item) != name_key(name)]
+        return replace(record, name=name, former_names=tuple(former[-FORMER_NAMES:]))
 
     return _change_class(folder, old, "rename", renamed, comment)
 
@@ -87,10 +148,8 @@ def _change_class(
         if (changed := change(current.manifest, record)) == record:
             return current
         tensor_bytes = sum(tensor.nbytes for tensor in current.tensors.values())
-        objects = current.manifest.objects | {"previous": current.hash}
-        manifest = replace(current.manifest.with_changed(changed), objects=objects)
         step = StepRecord(kind=kind, values=(record.value,), tensor_bytes=tensor_bytes, comment=comment)
-        manifest = manifest.with_step(step)
+        manifest = current.manifest.with_changed(changed).with_step(step)
         store = Store(manifest, current.tensors)
         budget = manifest.settings.budget
         if budget is not None and (size := len(encode_store(store))) > budget:

@@ -22,9 +22,10 @@ MAX_SENSITIVITY = 5
 MAX_COMMENT_LENGTH = 500
 
 Task = Literal["segmentation", "classification"]
-Role = Literal["backbone", "head", "weights", "previous"]
+Role = Literal["backbone", "head", "weights", "previous"]  # only formats 1 and 2 name a previous store
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 ShortHash = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]{1,200}\Z")]
 Count = Annotated[int, Meta(ge=0)]
 Value = Annotated[int, Meta(ge=1, le=MAX_VALUE)]
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
@@ -54,7 +55,7 @@ class Settings(Record, frozen=True, kw_only=True):
 
 class ClassRecord(Record, frozen=True, kw_only=True):
     id: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
-    name: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]{1,200}\Z")]
+    name: Name
     value: Value
     step: Count  # the step that introduced it, from 1
     images: Count
@@ -62,6 +63,7 @@ class ClassRecord(Record, frozen=True, kw_only=True):
     countable: bool = True  # False for a surface such as road, which has no objects
     boxed: bool = False  # the head gives boxes for it, so touching objects are told apart
     min_score: Share = 0.0  # objects with a lower score are not reported
+    former_names: tuple[Name, ...] = ()  # oldest first, so that files which name the class follow a rename
 
 
 class StepRecord(Record, frozen=True, kw_only=True):
@@ -75,7 +77,7 @@ class StepRecord(Record, frozen=True, kw_only=True):
     image_bytes: Count = 0
     tensor_bytes: Count = 0  # of the store's tensors after this step
     seed: Count = 0
-    good: bool = False  # its images were good parts
+    good: Count = 0  # how many of its images were good parts
     # The day and no hour, so that a step that is repeated gives the same bytes.
     date: Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\d\Z")] | None = None
     comment: Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)] = ""

@@ -1,4 +1,4 @@
-"""A pack: one committed step as one file, to carry to another device. See docs/format.md.
+"""A pack: one committed step as one file, to carry to another device. See docs/development/format.md.
 
 It is a list of lengths, the store, and the objects. The store has its own checksum and names each object by its hash,
 so every byte is checked.
@@ -6,6 +6,7 @@ so every byte is checked.
 
 import os
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,8 +17,9 @@ from msgspec.structs import replace
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.files import write_atomically
 from cil.runtime.model.folder import ModelFolder, Snapshot, sha256
-from cil.runtime.model.manifest import Manifest, Role
+from cil.runtime.model.manifest import ClassRecord, Manifest, Role, StepRecord
 from cil.runtime.model.store import MAX_STORE_BYTES, Fault, Store, decode_store
+from cil.runtime.model.timeline import steps_beyond
 
 MAGIC = b"CILPACK1"
 ROLES: tuple[Role, ...] = ("backbone", "head", "weights")
@@ -50,6 +52,12 @@ def write_pack(step: Snapshot, out: Path, *, backbone: bool = True) -> int:
     data = b"".join([HEADER.pack(MAGIC, *map(len, parts)), *parts])
     write_atomically(out, data)
     return len(data)
+
+
+def lone_prototypes(step: Snapshot) -> list[str]:
+    """The classes that have a prototype with one image behind it, of which such numbers can tell something."""
+    tensors = step.tensors
+    return [step.manifest.names[value] for value in np.unique(tensors["rows/class"][tensors["rows/images"] == 1])]
 
 
 def read_pack(path: Path) -> Pack:
@@ -103,27 +111,22 @@ def install_pack(path: Path, folder: ModelFolder, *, force: bool = False) -> tup
     manifest = pack.store.manifest
     with folder.writing(repair=True) as writer:
         current = _current(folder, force=force)
-        installed = current is not None and _same_step(current, pack.store)
-        if current and not (installed or force):
+        if current and not (force or _same_step(current, pack.store)):
             _check_continues(path, manifest, current)
         if "backbone" not in pack.objects:
             _check_backbone(path, manifest, folder)
-        for data in pack.objects.values():
-            writer.add_object(data)
-        if current and installed:
+        if current and current.data == pack.data:
+            for data in pack.objects.values():
+                writer.add_object(data)
             return current, "repaired" if writer.written else "none"
-        if current is None or _forgets(manifest, current.manifest):
-            return writer.replace_store(pack.data), "installed"
-        if manifest.objects.get("previous") == current.hash:
-            writer.add_object(current.data)
-            return writer.replace_store(pack.data), "installed"
-        # This folder skipped steps, and its undo must lead back to the one that it had.
-        return writer.commit(pack.store, {}), "installed"
+        # A class that the sender forgot must not live on in the receiver's undo history.
+        forgets = current and any(step.kind == "forget" for step in steps_beyond(manifest, current.manifest))
+        return writer.replace_store(pack.data, pack.objects.values(), keep_history=not forgets), "installed"
 
 
 def _current(folder: ModelFolder, *, force: bool) -> Snapshot | None:
     try:
-        return folder.load() if folder.exists() or folder.has_lost_its_store() else None
+        return folder.current()
     except DamagedModel as error:
         if force:
             return None
@@ -131,39 +134,58 @@ def _current(folder: ModelFolder, *, force: bool) -> Snapshot | None:
 
 
 def _same_step(current: Snapshot, store: Store) -> bool:
-    """Equal in all but the undo history, which belongs to each folder."""
-    ours = current.manifest
-    theirs = replace(store.manifest, objects=ours.objects, checksum=ours.checksum)
+    """Equal in all but dates, comments and the undo link of an earlier format."""
+    ours, theirs = current.manifest, store.manifest
     return (
-        theirs == ours
-        and all(store.manifest.objects.get(role) == ours.objects.get(role) for role in ROLES)
+        not steps_beyond(ours, theirs) + steps_beyond(theirs, ours)
+        and replace(theirs, steps=ours.steps, objects=ours.objects, checksum=ours.checksum) == ours
+        and all(theirs.objects.get(role) == ours.objects.get(role) for role in ROLES)
+        and store.tensors.keys() == current.tensors.keys()
         and all(np.array_equal(tensor, store.tensors[name]) for name, tensor in current.tensors.items())
     )
 
 
-def _shared_steps(first: Manifest, second: Manifest) -> int:
-    return sum(a.link == b.link for a, b in zip(first.steps, second.steps, strict=False))
-
-
-def _forgets(new: Manifest, old: Manifest) -> bool:
-    """A class that the sender forgot must not live on in the receiver's undo history."""
-    unseen = new.steps[_shared_steps(new, old) :]
-    return any(step.kind == "forget" for step in unseen)
-
-
 def _check_continues(path: Path, new: Manifest, current: Snapshot) -> None:
     old = current.manifest
-    shared = _shared_steps(new, old)
-    kinds = {(m.settings.task, m.settings.method, m.settings.backbone, m.settings.size) for m in (new, old)}
-    if shared == 0 or len(kinds) > 1:
+    own, unseen = steps_beyond(old, new), steps_beyond(new, old)
+    alike = len({(m.settings.task, m.settings.method, m.settings.backbone, m.settings.size) for m in (new, old)}) == 1
+    if alike and own and _was_merged(own, unseen):
+        if (cause := _change_left_behind(own, old, new)) is None:
+            return
+    elif not alike or own == old.steps:
         cause = "it comes from another model"
-    elif shared == len(new.steps) < len(old.steps):
-        cause = f"it holds step {shared}, and the model is already at step {len(old.steps)}"
-    elif shared < len(old.steps) or shared == len(new.steps):
+    elif own and not unseen:
+        cause = f"it holds step {len(new.steps)}, and the model is already at step {len(old.steps)}"
+    elif own or not unseen:
         cause = "the model has a step of its own that the pack lacks (cil merge combines two models)"
     else:
         return
     raise CilError(f"{path} does not continue {current.folder.path}: {cause}. To replace the model, add --force.")
+
+
+def _was_merged(own: Sequence[StepRecord], unseen: Sequence[StepRecord]) -> bool:
+    """Whether the pack's model took in all that the receiver learned after they parted."""
+    theirs = {digest for step in unseen for digest in (step.digest, *step.merged)}
+    ours = {digest for step in own for digest in (step.digest, *step.merged) if digest}
+    return any(step.kind == "merge" for step in unseen) and ours <= theirs
+
+
+def _change_left_behind(own: Sequence[StepRecord], old: Manifest, new: Manifest) -> str | None:
+    """A merge carries what was learned, and may not carry a change that took no images."""
+
+    def choices(record: ClassRecord) -> tuple[object, ...]:
+        return record.name, record.sensitivity, record.countable, record.min_score
+
+    kept, classes = set(map(choices, new.classes)), {record.value: record for record in old.classes}
+    for step in own:
+        changed = [classes[value] for value in step.values if value in classes]
+        if step.kind == "forget":
+            return "the model forgot a class, which the pack may still hold"
+        if step.kind == "adjust" and not step.values and old.settings != new.settings:
+            return "the model's settings were adjusted here, and the pack has others"
+        if step.kind in ("rename", "adjust") and (lost := [item.name for item in changed if choices(item) not in kept]):
+            return f"{lost[0]!r} was renamed or adjusted here, and not in the pack"
+    return None
 
 
 def _check_backbone(path: Path, manifest: Manifest, folder: ModelFolder) -> None:

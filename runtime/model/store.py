@@ -1,4 +1,4 @@
-"""The prototype store as bytes: a safetensors file with one checksummed manifest. See docs/format.md."""
+"""The prototype store as bytes: a safetensors file with one checksummed manifest. See docs/development/format.md."""
 
 import hashlib
 import json

@@ -8,7 +8,6 @@ import resource
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -16,10 +15,11 @@ from forked import KILLED, at_change, die, run_forked
 from support import BLUE, GREEN, RED, cil_command, folder_bytes, toy_step
 
 from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.history import undo
 from cil.runtime.model.pack import install, write_pack
 from cil.tools.audit.run import audit_path
 
-COMMANDS = ["undo", "rename", "install", "first install"]
+COMMANDS = ["undo", "rename", "install", "first install", "last undo", "first redo"]
 NOBODY = 65534
 
 
@@ -31,7 +31,10 @@ class Case:
         write_pack(toy_step(shutil.copytree(self.start, work / "sender"), {"blue": BLUE}), self.pack)
         if name == "first install":
             shutil.rmtree(self.start)
-        words = {"undo": ["undo"], "rename": ["rename", "red", "rose"]}.get(name, ["install", self.pack])
+        for _ in range({"last undo": 1, "first redo": 2}.get(name, 0)):
+            undo(ModelFolder(self.start))
+        verb = name.split()[-1]
+        words = [verb, *{"rename": ["red", "rose"], "install": [self.pack]}.get(verb, [])]
         self.command = [*words, "--model", self.model]
         self.reset()
         self.old = self.state()
@@ -45,7 +48,7 @@ class Case:
             shutil.copytree(self.start, self.model)
 
     def state(self):
-        if not (folder := ModelFolder(self.model)).exists():
+        if (folder := ModelFolder(self.model)).is_empty():
             return None
         step = folder.load()
         return step.data, step.read("backbone"), step.read("head")
@@ -109,7 +112,6 @@ def test_a_read_only_folder_is_refused_and_still_audits(tmp_path):
     tmp_path.chmod(0o755)
     for path in (case.model, *case.model.rglob("*")):
         path.chmod(0o555 if path.is_dir() else 0o444)
-    import_module("cil.runtime.model.history")  # the checkout may be closed to that user
     for words in (["undo"], ["rename", "red", "rose"], ["install", "step.cilpack"]):
         result = run_forked(*words, "--model", "model", prepare=as_an_ordinary_user)
         assert result.status == 2 and "Cannot write to model: Permission denied" in result.output

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from cil.runtime.engines.cache import SEAL_BYTES
-from cil.runtime.files import TEMPORARY_PREFIX, cache_folder
+from cil.runtime.files import cache_folder
 from cil.runtime.model.folder import OBJECT_NAME
-from cil.tools.audit.inventory import Inventory, file_hash
+from cil.runtime.model.signatures import file_hash, is_temporary
+from cil.tools.audit.inventory import Inventory
 from cil.tools.audit.report import FileRole
 
 
@@ -14,7 +15,7 @@ def scan_cache() -> Inventory:
     engines = inventory.root / "engines"
 
     def identify(path: Path) -> FileRole:
-        if path.parent == engines and path.name.startswith(TEMPORARY_PREFIX):
+        if path.parent == engines and is_temporary(path):
             return inventory.leftover(path, "a temporary file", "Delete it: the cache is disposable.")
         if path.parent != engines or not OBJECT_NAME.fullmatch(path.name):
             return inventory.foreign(path)

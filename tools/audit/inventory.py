@@ -1,16 +1,12 @@
 """Every file under a folder: what it is, and whether its bytes are those that cil wrote. A name proves nothing."""
 
-import hashlib
-import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
 
 from cil.runtime.model.folder import DRIVE_FOLDERS
-from cil.tools.audit.pictures import picture_kind
+from cil.runtime.model.signatures import picture_kind
 from cil.tools.audit.report import FileEntry, FileRole, Problem, ProblemKind
-
-_CHUNK = 2**20
 
 
 class Inventory:
@@ -29,8 +25,6 @@ class Inventory:
         return "foreign"
 
     def leftover(self, path: Path, what: str, remedy: str) -> FileRole:
-        if picture_kind(path):
-            return self.foreign(path)
         self.report(
             "leftover", path, f"{path} is {what}, as a command leaves when it is killed or still running. {remedy}"
         )
@@ -79,12 +73,3 @@ class Inventory:
 def printable(text: object) -> str:
     """File names may hold control characters, or bytes that are no text."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
-
-
-def file_hash(path: Path, *, prefix: bytes = b"", skip: int = 0) -> str:
-    digest = hashlib.sha256(prefix)
-    with path.open("rb") as file:
-        file.seek(skip, os.SEEK_SET)
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from cil.runtime.errors import CilError
-from cil.runtime.files import TEMPORARY_PREFIX
+from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.folder import LOCK_NAME, OBJECT_NAME, ModelFolder, Snapshot
+from cil.runtime.model.signatures import file_hash, is_temporary, picture_kind, starts_like_an_object
 from cil.runtime.model.store import MAX_STORE_BYTES, RESTORE, Fault
 from cil.tools.audit.checkpoint import check_checkpoint
-from cil.tools.audit.inventory import Inventory, file_hash
+from cil.tools.audit.inventory import Inventory
 from cil.tools.audit.report import FileRole
 
 CLEAN = "The next command that changes the model removes it, and so does: cil audit --clean"
@@ -16,15 +16,15 @@ LOSES_UNDO = "The current step does not need it. Restore it from a copy, or else
 
 
 class ModelFiles:
-    """`current` is None if the store is damaged or missing."""
+    """`current` is None if the store is damaged or missing, or the model is empty."""
 
     def __init__(self, folder: ModelFolder, current: Snapshot | None) -> None:
         self.folder, self.current = folder, current
         self.inventory = Inventory(folder.path)
         self.roles: dict[str, FileRole] = {}
         # Whether an object that no store names might yet be named by one that does not open.
-        self.uncertain = current is None and (folder.exists() or not folder.first_store_path.exists())
-        if current:
+        self.uncertain = current is None and not folder.is_empty()
+        if not self.uncertain:
             self._name_objects(current)
 
     def check(self) -> Inventory:
@@ -36,27 +36,46 @@ class ModelFiles:
             self._suggest_an_earlier_store()
         return self.inventory
 
-    def _name_objects(self, current: Snapshot) -> None:
-        history = self.folder.history(current)
-        self.roles = dict.fromkeys(self.folder.live_objects(current), "undo")
-        self.roles |= {name: role for role, name in current.manifest.objects.items() if role != "previous"}
+    def _name_objects(self, current: Snapshot | None) -> None:
+        live, certain = self.folder.live_objects(current)
+        self.roles, self.uncertain = dict.fromkeys(live, "undo"), not certain
+        if current:
+            self.roles |= {name: role for role, name in current.manifest.objects.items() if role != "previous"}
+        with suppress(DamagedModel):  # which `_history` reports
+            timeline = self.folder.timeline(current)
+            for states in (timeline.undo, timeline.redo):
+                if name := next((state for state in states if state and state not in live), None):
+                    self._name_unopened_step(self.folder.objects_path / name)
+
+    def _name_unopened_step(self, path: Path) -> None:
+        if path.is_file():
+            self.roles[path.name] = "undo"
+            try:
+                self.folder.kept_step(path.name)
+            except CilError as error:
+                if file_hash(path) == path.name:  # or else `_object` reports it
+                    self.inventory.report("damaged", path, str(error))
+
+    def _history(self, path: Path) -> FileRole:
         try:
-            list(self.folder.earlier(current))
-        except CilError as error:
-            name = (current, *history)[-1].manifest.objects["previous"]
-            self.roles[name], self.uncertain = "undo", True
-            if (path := self.folder.objects_path / name).is_file() and file_hash(path) == name:
-                self.inventory.report("damaged", path, str(error))
+            self.folder.timelines()
+        except DamagedModel as error:
+            if picture_kind(path):
+                return self.inventory.foreign(path)
+            self.inventory.report("damaged", path, str(error))
+        return "undo"
 
     def _identify(self, path: Path) -> FileRole:
         folder, inventory = self.folder, self.inventory
         if path == folder.store_path:
             return "store"
+        if path == folder.history_path:
+            return self._history(path)
         if path == folder.checkpoint_path:
             return self._checkpoint(path)
         if path == folder.path / LOCK_NAME:
             return inventory.foreign(path, "cil's lock file is empty") if path.stat().st_size else "lock"
-        if path.parent in (folder.path, folder.objects_path) and path.name.startswith(TEMPORARY_PREFIX):
+        if path.parent in (folder.path, folder.objects_path) and is_temporary(path):
             return inventory.leftover(path, "a temporary file", CLEAN)
         if path.parent == folder.objects_path and OBJECT_NAME.fullmatch(path.name):
             return self._object(path)
@@ -71,7 +90,7 @@ class ModelFiles:
             return role
         if not intact:
             return self.inventory.foreign(path, "no store names it, and its checksum does not match its name")
-        if not _starts_like_an_object(path):
+        if not starts_like_an_object(path):
             return self.inventory.foreign(path, "no store names it, and it is no graph, weights or store")
         if self.uncertain:
             return "unverified"
@@ -107,10 +126,3 @@ class ModelFiles:
 
 def _remedy(role: FileRole) -> str:
     return LOSES_UNDO if role == "undo" else RESTORE
-
-
-def _starts_like_an_object(path: Path) -> bool:
-    """ONNX opens with its IR version and then a field of text; safetensors with a length and then JSON."""
-    with path.open("rb") as file:
-        start = file.read(10)
-    return (start[:1], start[2:3]) == (b"\x08", b"\x12") or start[4:] == b'\0\0\0\0{"'

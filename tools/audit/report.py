@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from cil.runtime.model.signatures import Picture
+
 Subject = Literal["model folder", "pack", "store file"]
-Picture = Literal["image", "video"]
 ProblemKind = Literal["damaged", "missing", "foreign", "leftover", "limit"]
 FileRole = Literal[
     "store", "head", "backbone", "weights", "undo", "checkpoint", "lock", "pack", "engine",

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from cil.runtime.errors import DamagedModel
 from cil.runtime.model.folder import STORE_NAME, ModelFolder, Snapshot, sha256
+from cil.runtime.model.history import choices
 from cil.runtime.model.pack import is_pack, read_pack
+from cil.runtime.model.signatures import picture_kind
 from cil.runtime.model.store import MAX_STORE_BYTES, Store, decode_store
 from cil.tools.audit.accounting import account
 from cil.tools.audit.cache_files import scan_cache
 from cil.tools.audit.closeness import closest_pairs
 from cil.tools.audit.inventory import printable
 from cil.tools.audit.model_files import ModelFiles
-from cil.tools.audit.pictures import picture_kind
 from cil.tools.audit.report import Audit, FileEntry, FileRole, Problem, ProblemKind
 from cil.tools.audit.verdict import answer, holds_images
 
@@ -73,7 +74,9 @@ def _audit_file(audit: Audit, path: Path) -> None:
 
 def _audit_folder(audit: Audit, folder: ModelFolder) -> None:
     current: Snapshot | None = None
-    if not folder.exists() and (folder.first_store_path.exists() or folder.checkpoint_path.exists()):
+    if folder.is_empty() and any(choices(folder)):
+        audit.notes.append("The model is empty, but keeps earlier steps for undo or redo. To erase them, delete it.")
+    elif folder.is_empty() and (folder.history_path.exists() or folder.checkpoint_path.exists()):
         message = f"{folder.path} holds no model, because its first step did not finish. Run that cil learn again."
         _report(audit, "missing", folder.store_path, message)
     else:

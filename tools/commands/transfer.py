@@ -1,10 +1,13 @@
 """`cil pack` and `cil install`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cil.runtime.errors import CilError
+from cil.runtime.wording import some
 from cil.tools.commands.history import print_change
 from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption
 
@@ -25,20 +28,34 @@ def pack(
     no_backbone: Annotated[
         bool, typer.Option("--no-backbone", help="Leave out the backbone, for a receiver that has it.")
     ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Pack even a prototype that has only one image behind it, without asking.")
+    ] = False,
     model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
     """Write the model's current step as one file, for cil install on another device."""
     from cil.runtime.engines.engine import with_newest_step
     from cil.runtime.model.folder import ModelFolder, Snapshot
-    from cil.runtime.model.pack import write_pack
+    from cil.runtime.model.pack import lone_prototypes, write_pack
 
     def write(step: Snapshot) -> tuple[Snapshot, Path, int]:
+        if not yes and (names := lone_prototypes(step)):
+            _ask_about(names)
         path = (out or Path(f"step{len(step.manifest.steps)}.cilpack")).expanduser()
         return step, path, write_pack(step, path, backbone=not no_backbone)
 
     step, path, size = with_newest_step(ModelFolder(model), write)
     print_change(step, f"Wrote {path} ({size:,} bytes).", changed=False, as_json=as_json, path=str(path), bytes=size)
+
+
+def _ask_about(names: list[str]) -> None:
+    risk = (
+        f"A prototype of {some(map(repr, names))} has only one image behind it. It holds no pixels, but whoever gets "
+        "the pack could work out something of that image."
+    )
+    if not (sys.stdin.isatty() and typer.confirm(f"{risk} Pack it?", err=True)):
+        raise CilError(f"{risk} No pack was written. Teach it from more images, or add --yes to pack it as it is.")
 
 
 @app.command()

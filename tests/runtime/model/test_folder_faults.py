@@ -1,13 +1,15 @@
+import io
 import json
 import shutil
 
 import pytest
+from PIL import Image
 from support import BLUE, GREEN, RED, folder_bytes, toy_step
 from typer.testing import CliRunner
 
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import UNDO_STEPS, ModelFolder, Snapshot
-from cil.runtime.model.history import rename, undo
+from cil.runtime.model.folder import ModelFolder, Snapshot, sha256
+from cil.runtime.model.history import rename
 from cil.runtime.model.pack import install, write_pack
 from cil.runtime.model.store import Store
 from cil.tools.audit.run import audit_path
@@ -47,14 +49,17 @@ def test_an_install_that_mends_an_object_says_so(tmp_path):
     assert folder_bytes(model) == before
 
 
-def test_one_undo_too_many_states_the_limit(tmp_path):
-    folder = toy_step(tmp_path, {"name 0": RED}).folder
-    for number in range(UNDO_STEPS + 1):
-        rename(folder, f"name {number}", f"name {number + 1}")
-    for _ in range(UNDO_STEPS):
-        undo(folder)
-    with pytest.raises(CilError, match="at most 10"):
-        undo(folder)
+def test_a_sweep_spares_what_cil_did_not_write(tmp_path):
+    folder = toy_step(tmp_path, {"red": RED}).folder
+    Image.new("RGB", (8, 8)).save(file := io.BytesIO(), "PNG")
+    photo, notes = file.getvalue(), b"my notes"
+    mine = {".cil-tmp-a.png": photo, ".cil-tmp-" + "a" * 16: photo, "objects/.cil-tmp-notes": notes}
+    mine |= {f"objects/{name}": data for data in (photo, notes) for name in (sha256(data), sha256(data[1:]))}
+    for name, data in {**mine, ".cil-tmp-" + "b" * 16: b"half a store"}.items():
+        (tmp_path / name).write_bytes(data)
+    rename(folder, "red", "rose")
+    assert all((tmp_path / name).read_bytes() == data for name, data in mine.items())
+    assert [problem.kind for problem in audit_path(tmp_path).problems] == ["foreign"] * len(mine)
 
 
 def test_a_pack_that_is_made_while_a_step_commits_restores(tmp_path, monkeypatch):

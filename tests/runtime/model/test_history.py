@@ -1,14 +1,19 @@
 import json
 import shutil
+from datetime import date
 
 import numpy as np
 import pytest
 from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
+from typer.testing import CliRunner
 
 from cil.runtime.answers.predictor import Predictor
 from cil.runtime.errors import CilError, DamagedModel
-from cil.runtime.model.folder import UNDO_STEPS, ModelFolder
-from cil.runtime.model.history import rename, undo
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.model.history import choices, redo, rename, set_min_score, start_again, undo
+from cil.runtime.model.timeline import SINGLE_CHANGES, UNDO_STEPS
+from cil.tools.audit.run import audit_path, remove_leftovers
+from cil.tools.cli import app
 
 
 @pytest.fixture
@@ -16,21 +21,84 @@ def folder(tmp_path):
     return toy_step(tmp_path / "model", {"red": RED, "green": GREEN}).folder
 
 
-def test_undo_restores_the_whole_folder_byte_for_byte(folder):
+def test_undo_and_redo_restore_each_step_byte_for_byte_and_name_it(folder):
+    first, second = folder.load(), toy_step(folder.path, {"blue": BLUE})
     before = folder_bytes(folder.path)
-    toy_step(folder.path, {"blue": BLUE})
-    result = run_cil("undo", "--model", folder.path, "--json", torch=False)
-    assert json.loads(result.stdout)["classes"] == ["red", "green"]
-    assert folder_bytes(folder.path) == before
-    with pytest.raises(CilError, match="first step"):
+    result = json.loads(run_cil("undo", "--model", folder.path, "--json", torch=False).stdout)
+    assert (result["classes"], result["change"]) == (["red", "green"], "learning blue")
+    assert folder.load().data == first.data and choices(folder) == ("learning red, green", "learning blue")
+    assert undo(folder) is None and folder.is_empty() and audit_path(folder.path).ok
+    with pytest.raises(CilError, match="was emptied"):
         undo(folder)
+    assert [redo(folder).data, redo(folder).data] == [first.data, second.data]
+    assert folder_bytes(folder.path) == before
+    with pytest.raises(CilError, match="nothing to redo"):
+        redo(folder)
+
+
+def test_a_commit_discards_what_was_undone_and_an_empty_model_takes_new_settings(folder, tmp_path):
+    undo(folder)
+    for path in (folder.path, tmp_path / "fresh"):
+        toy_step(path, {"blue": BLUE}, task="classification")
+    assert folder_bytes(folder.path) == folder_bytes(tmp_path / "fresh")
+
+
+def test_starting_again_can_be_undone_even_after_a_new_step(folder):
+    old = toy_step(folder.path, {"blue": BLUE})
+    start_again(folder)
+    assert folder.is_empty() and choices(folder) == ("starting again", None)
+    assert toy_step(folder.path, {"blue": BLUE}).manifest.names == ("background", "blue")
+    assert undo(folder) is None and undo(folder).data == old.data and audit_path(folder.path).ok
+
+
+def test_renames_and_adjustments_do_not_use_up_the_undo_depth(folder):
+    first = folder.load()
+    toy_step(folder.path, {"blue": BLUE})
+    for number in range(1, SINGLE_CHANGES + 3):
+        set_min_score(folder, "red", number / 100)
+    assert choices(folder).undo == "changing the least score of red from 0.31 to 0.32"
+    for _ in range(SINGLE_CHANGES):
+        undo(folder)
+    assert choices(folder).undo == "steps 2 to 4 (learning blue, adjusting red)"
+    assert undo(folder).data == first.data
+
+
+def test_a_damaged_history_costs_nothing_until_the_next_commit(folder):
+    toy_step(folder.path, {"blue": BLUE})
+    folder.history_path.write_bytes(b"rot")
+    before = folder_bytes(folder.path)
+    with pytest.raises(DamagedModel, match="current step does not need it"):
+        undo(folder)
+    remove_leftovers(folder.path)
+    assert folder_bytes(folder.path) == before
+    rename(folder, "red", "rose")
+    assert audit_path(folder.path).ok and undo(folder).manifest.names[1] == "red"
+
+
+def test_the_log_gives_each_step_its_date_and_comment(folder, monkeypatch):
+    monkeypatch.delenv("SOURCE_DATE_EPOCH")
+    days = {str(date.today())}
+    CliRunner().invoke(app, ["rename", "red", "rose", "--comment", " as the\n[b]buyer says", "--model", folder.path])
+    log = json.loads(CliRunner().invoke(app, ["log", "--json", "--model", folder.path]).stdout)
+    assert log["steps"][0]["date"] == "2023-11-14" and log["steps"][1]["date"] in days | {str(date.today())}
+    assert (log["steps"][1]["comment"], log["undo"]) == ("as the [b]buyer says", "renaming red to rose")
+    assert folder.load().manifest.classes[0].former_names == ("red",)
+    for comment in ("x" * 501, "\x1b[2J"):
+        with pytest.raises(CilError, match="comment"):
+            rename(folder, "rose", "red", comment=comment)
+
+
+@pytest.mark.parametrize("score", [-0.1, 50, float("nan")])
+def test_a_score_threshold_lies_between_0_and_1(folder, score):
+    with pytest.raises(CilError, match="from 0 to 1"):
+        set_min_score(folder, "red", score)
 
 
 def test_undo_reaches_back_a_fixed_number_of_steps(folder):
     stores = [toy_step(folder.path, {f"grey {level}": (level,) * 3}).data for level in range(UNDO_STEPS + 2)]
     assert len(folder.objects()) == 2 + 2 * UNDO_STEPS
     assert [undo(folder).data for _ in range(UNDO_STEPS)] == stores[-2:0:-1]
-    with pytest.raises(CilError, match="does not keep the step before"):
+    with pytest.raises(CilError, match=r"does not keep the step before.*at most 10"):
         undo(folder)
 
 
@@ -104,7 +172,10 @@ def test_a_folder_of_other_files_is_never_made_a_model(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
 
 
-def test_objects_outlive_a_lost_store(folder, tmp_path):
+@pytest.mark.parametrize("steps", [1, 2])
+def test_objects_outlive_a_lost_store(folder, tmp_path, steps):
+    if steps == 2:
+        rename(folder, "red", "rose")
     shutil.move(folder.store_path, tmp_path / "copy")
     before = folder_bytes(folder.path)
     with pytest.raises(DamagedModel, match="is missing"):

@@ -1,12 +1,17 @@
 import json
+import os
+import pty
 import shutil
+import subprocess
 
+import numpy as np
 import pytest
-from support import BLUE, GREEN, RED, folder_bytes, run_cil, toy_step
+from msgspec.structs import replace
+from support import BLUE, GREEN, RED, cil_command, folder_bytes, run_cil, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.folder import ModelFolder
-from cil.runtime.model.history import undo
+from cil.runtime.model.history import set_min_score, undo
 from cil.runtime.model.manifest import StepRecord
 from cil.runtime.model.pack import install, read_pack, write_pack
 from cil.runtime.model.store import Store
@@ -55,7 +60,7 @@ def test_after_skipped_steps_undo_returns_to_what_the_receiver_had(sender, recei
     before = receiver.load().data
     toy_step(sender.path, {"green": GREEN})
     toy_step(sender.path, {"blue": BLUE})
-    assert install(packed(sender), receiver)[0].manifest.names == sender.load().manifest.names
+    assert install(packed(sender), receiver)[0].hash == sender.load().hash
     assert install(packed(sender), receiver)[1] is False
     assert undo(receiver).data == before
 
@@ -76,13 +81,56 @@ def test_a_pack_that_would_lose_classes_needs_force_and_can_be_undone(sender, re
     if cause == "a step of its own":
         toy_step(sender.path, {"green": GREEN})
     toy_step(receiver.path, {"blue": BLUE})
-    before = folder_bytes(receiver.path)
+    before, step = folder_bytes(receiver.path), receiver.load()
     with pytest.raises(CilError, match=cause):
         install(packed(sender), receiver)
     assert folder_bytes(receiver.path) == before
     assert install(packed(sender), receiver, force=True)[0].manifest.names == sender.load().manifest.names
-    undo(receiver)
-    assert folder_bytes(receiver.path) == before
+    assert undo(receiver).data == step.data and receiver.load().read("head")
+
+
+def merged_into(ours, theirs):
+    """What a merge logs, on a model that has the other's class."""
+    before, step = ours.load(), toy_step(ours.path, {"blue": BLUE})
+    record = StepRecord(kind="merge", merged=(theirs.load().manifest.steps[1].digest,))
+    manifest = replace(step.manifest, steps=before.manifest.steps).with_step(record)
+    with ours.writing() as writer:
+        return writer.commit(Store(manifest, step.tensors), {})
+
+
+@pytest.mark.parametrize("later", [None, "a step of its own", "renamed or adjusted here"])
+def test_a_merged_pack_installs_where_it_loses_nothing(sender, receiver, later):
+    toy_step(sender.path, {"green": GREEN})
+    toy_step(receiver.path, {"blue": BLUE})
+    merged = merged_into(sender, receiver)
+    if later is None:
+        assert install(packed(sender), receiver)[0].hash == merged.hash
+        return
+    toy_step(receiver.path, {"grey": (9, 9, 9)}) if "step" in later else set_min_score(receiver, "blue", 0.5)
+    with pytest.raises(CilError, match=later):
+        install(packed(sender), receiver)
+
+
+def test_the_same_step_of_another_day_takes_the_packs_identity(sender, receiver, monkeypatch):
+    toy_step(receiver.path, {"green": GREEN})
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1800000000")
+    step = toy_step(sender.path, {"green": GREEN})
+    assert receiver.load().hash != step.hash == install(packed(sender), receiver)[0].hash
+
+
+@pytest.mark.parametrize(("flags", "typed"), [([], None), (["--yes"], None), ([], "y"), ([], "n")])
+def test_a_prototype_of_one_image_is_packed_only_with_consent(sender, tmp_path, flags, typed):
+    step = sender.load()
+    with sender.writing() as writer:
+        writer.commit(Store(step.manifest, step.tensors | {"rows/images": np.uint32([10, 1])}), {})
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{typed}\n".encode())
+    command = cil_command("pack", "--model", sender.path, "--out", tmp_path / "a.cilpack", *flags, torch=False)
+    result = subprocess.run(command, stdin=terminal if typed else subprocess.DEVNULL, capture_output=True, text=True)
+    os.close(keyboard), os.close(terminal)
+    agreed = bool(flags) or typed == "y"
+    assert (result.returncode, (tmp_path / "a.cilpack").exists()) == (0 if agreed else 2, agreed)
+    assert agreed or ("'red' has only one image" in result.stderr and "--yes" in result.stderr)
 
 
 def test_install_mends_a_damaged_model(sender, receiver):

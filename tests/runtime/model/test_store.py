@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from support import GREEN, RED, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
+from cil.runtime.model.manifest import FORMAT
 from cil.runtime.model.store import Store, decode_store, encode_store, header_bytes
 
 
@@ -79,7 +80,7 @@ def test_a_number_that_is_not_finite_is_refused(step):
 
 def test_a_later_format_asks_for_an_upgrade(step):
     with pytest.raises(CilError, match="Upgrade cil") as caught:
-        decode_store(encode_store(Store(replace(step.manifest, format=3), step.tensors)), "it")
+        decode_store(encode_store(Store(replace(step.manifest, format=FORMAT + 1), step.tensors)), "it")
     assert not isinstance(caught.value, DamagedModel)
 
 

@@ -72,7 +72,7 @@ def test_a_store_or_a_pack_audits_alone(step, tmp_path):
 
 def test_a_flipped_bit_in_any_file_is_named(model):
     files = {model / name: data for name, data in folder_bytes(model).items() if data}
-    assert len(files) == 5
+    assert len(files) == 6
     for path, data in files.items():
         flip_a_bit(path)
         problem = only_problem(model)
@@ -123,11 +123,12 @@ def test_a_photo_in_or_after_the_store_fails(step, model):
 
 
 def test_a_damaged_store_points_to_the_last_intact_one(step, model):
+    first = step.folder.history(step)[0]
     flip_a_bit(step.folder.store_path)
     before = folder_bytes(model)
     remove_leftovers(model)
     assert folder_bytes(model) == before
-    assert f"{step.manifest.objects['previous']} is an intact store of step 1" in audit_path(model).notes[0]
+    assert f"{first.hash} is an intact store of step 1" in audit_path(model).notes[0]
 
 
 def test_a_missing_head_fails(step, model):
