@@ -12,6 +12,7 @@ from cil.runtime.errors import CilError
 
 # A Jetson's allocator fails an assertion about NVML when memory is full, and CUDA's libraries have errors of their own.
 _SIGNS_OF_FULL_MEMORY = ("NVML_SUCCESS", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
+_SIGNS_OF_FULL_MAIN_MEMORY = ("DefaultCPUAllocator", "std::bad_alloc", "Failed to allocate memory")
 _PRECISION_NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 
 
@@ -29,7 +30,12 @@ class Device:
     def explaining_full_memory(self) -> Iterator[None]:
         try:
             yield
-        except RuntimeError as error:
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            if isinstance(error, MemoryError) or any(sign in str(error) for sign in _SIGNS_OF_FULL_MAIN_MEMORY):
+                raise CilError(
+                    "This machine ran out of memory. The model is unchanged. Stop other programs, or learn fewer "
+                    "classes in a step with --classes."
+                ) from error
             if not is_out_of_memory(error):
                 raise
             raise CilError(f"{self} ran out of memory. Stop its other programs, or use --device cpu.") from error
@@ -39,7 +45,7 @@ class Device:
         return f"{name} ({_PRECISION_NAMES[self.dtype]})"
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.cuda.OutOfMemoryError) or any(sign in str(error) for sign in _SIGNS_OF_FULL_MEMORY)
 
 

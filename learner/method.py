@@ -51,6 +51,8 @@ class Step:
     checkpoint: Path | None = None  # where to keep progress; it is removed after the commit
     tensor_budget: int | None = None  # most bytes in the returned tensors
     resident: Resident = field(default_factory=Resident)
+    good: bool = False  # the images are good parts, and have no labels
+    view: bool = False  # the images only show views that the model is to judge, and have no labels
 
 
 @dataclass(frozen=True)

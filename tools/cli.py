@@ -49,6 +49,9 @@ def main() -> None:
         except CilError as error:
             messages.print(f"error: {error}")
             sys.exit(error.exit_status)
+        except MemoryError:
+            messages.print("error: This machine ran out of memory. Stop other programs, or give cil less at a time.")
+            sys.exit(CilError.exit_status)
         except OSError as error:
             if error.filename is None and not cannot_take_writes(error):
                 raise

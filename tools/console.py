@@ -17,8 +17,22 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON documen
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 EngineOption = Annotated[str, typer.Option("--engine", help="auto, trt, cuda, cpu, int8 or openvino.")]
 SeedOption = Annotated[int, typer.Option("--seed", help="The same inputs and seed give the same model.")]
+CommentOption = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why, for the model's log.")]
 MaxDropOption = Annotated[
-    float | None, typer.Option("--max-drop", metavar="POINTS", help="Refuse the step if an old class falls further.")
+    float | None,
+    typer.Option("--max-drop", metavar="POINTS", help="The most that an old class may fall, in place of the usual 10."),
+]
+ValOption = Annotated[Path | None, typer.Option("--val", metavar="DIR", help="Judge the old classes on this folder.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Commit the step even if the guard objects.")]
+FalseRejectsOption = Annotated[
+    float | None,
+    typer.Option("--false-rejects", metavar="PERCENT", help="The share of good parts that the threshold may reject."),
+]
+UnknownOption = Annotated[
+    str | None,
+    typer.Option(
+        "--unknown", metavar="auto|off|DISTANCE", help='When a classifier answers "unknown". It starts at auto.'
+    ),
 ]
 MaskThresholdOption = Annotated[
     int | None,

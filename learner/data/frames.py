@@ -67,6 +67,11 @@ def frames_dataset(frames: Sequence[Frame], model: Manifest | None) -> Dataset:
     )
 
 
+def frame_number(sample: Sample) -> int:
+    """The place of a sample's frame in the list that it came from."""
+    return int(sample.name.split()[-1]) - 1
+
+
 def _check_frames(frames: Sequence[Frame]) -> None:
     if not frames or not all(isinstance(frame, Frame) for frame in frames):
         raise CilError("There is nothing to learn. Give a folder, or a list of cil.Frame.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from cil.export.graphs.vit import PATCH
 from cil.learner.data.dataset import Dataset, Sample
+from cil.learner.steps.guard import Objection
 from cil.runtime.model.manifest import Settings
 from cil.runtime.prefetch import prefetch
 from cil.runtime.wording import some
@@ -19,6 +20,7 @@ _NEARLY_OWN_SCALE = 0.75
 class ClassSizes:
     sides: dict[str, float]  # of a square with a typical object's area, in the model's pixels
     notes: tuple[str, ...] = ()
+    objections: tuple[Objection, ...] = ()
 
 
 def class_sizes(data: Dataset, settings: Settings) -> ClassSizes:

@@ -1,76 +1,125 @@
-"""How the old classes fare in a step, and the refusal of a step that costs them too much."""
+"""What counts as harm, and the refusal of a step that does it. docs/development/guard.md has the method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from cil.runtime.errors import CheckFailed
-from cil.runtime.model.manifest import Manifest
+from cil.runtime.model.manifest import Task
 from cil.runtime.wording import some
 
+OWN_IMAGES = "this step's images"
 REPLAYED = "replayed samples"
-LEAST_JUDGED = 30.0  # an estimate that starts below this has too little to lose to show a loss
-LOST_SHARE = 0.5  # a class that falls to this share of its score gets a note, with or without --max-drop
-Change = tuple[float, float]  # percent before and after
+MOST_TOLD = 5
+Pair = tuple[float, float]  # percent before and after
+
+
+@dataclass(frozen=True)
+class Objection:
+    name: str  # of the class
+    kind: Literal["fall", "not found", "too small"]
+    text: str  # what is wrong, and what to do about it
+
+
+class Change(NamedTuple):
+    """One measure of an old class, in percent."""
+
+    before: float
+    after: float
+    where: str
+    false_alarms: Pair | None = None  # of held-out images without the class, the share in which it is found
+    erasure_only: bool = False  # a harmless step can lower this measure a good deal
+
+    @property
+    def fall(self) -> float:
+        return self.before - self.after
+
+
+class Found(NamedTuple):
+    """How a new class fares in images that show it."""
+
+    score: float  # IoU or accuracy, in percent
+    images: int
+    where: str
 
 
 @dataclass(frozen=True)
 class Judgement:
-    old_classes: dict[str, Change] = field(default_factory=dict)
-    judged_on: str | None = None
+    old_classes: dict[str, Change] = field(default_factory=dict)  # of each class, the measure that counted
     unjudged: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        notes = list(self.remarks)
-        if self.unjudged:
-            notes.append(
-                f"The estimate cannot judge {some(map(repr, self.unjudged))}, whose prototypes the model hardly tells "
-                "from the rest. Judge with --val DIR or `cil eval`."
-            )
-        judged = {name: change for name, change in self.old_classes.items() if name not in self.unjudged}
-        if lost := [repr(name) for name, (old, new) in judged.items() if new < LOST_SHARE * old]:
-            notes.append(
-                f"This step took most of {some(lost)}, because its images show such things under another name, or as "
-                "background. If that is not what you meant, run `cil undo` and mend the labels."
-            )
-        return tuple(notes)
-
-    def check(self, max_drop: float | None) -> None:
-        if max_drop is None:
-            return
-        changes = self.old_classes.items()
-        if fallen := [f"{name!r} ({old:.1f} to {new:.1f})" for name, (old, new) in changes if old - new > max_drop]:
-            raise CheckFailed(
-                f"Judged on {self.judged_on}, these classes fell by more than --max-drop {max_drop:g}: "
-                f"{', '.join(fallen)}. The model is unchanged. "
-                "Label them in the step's images too, or raise --max-drop."
-            )
-        if self.unjudged and max_drop < 100:
-            raise CheckFailed(
-                f"--max-drop {max_drop:g} cannot vouch for {some(map(repr, self.unjudged))}, which this step has no "
-                "way to judge. The model is unchanged. Give --val DIR with labels of them, or leave --max-drop out."
-            )
+    objections: tuple[Objection, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def judge(
-    previous: Manifest,
-    manifest: Manifest,
-    estimates: Mapping[int, Change],
-    measured: Mapping[int, Change] | None = None,
-    where: str | None = None,
-) -> Judgement:
-    """By mask value: `estimates` from replayed samples, and those `measured` on the images in `where`, which win."""
-    known = {record.value for record in previous.classes}
-    names = {record.value: record.name for record in manifest.classes if record.value in known}
-    if measured is None and not estimates:
-        return Judgement()
-    changes = {**estimates, **(measured or {})}
-    missing = [value for value in names if value not in (measured or {})]
-    unjudged = tuple(names[value] for value in missing if estimates.get(value, (0, 0))[0] < LEAST_JUDGED)
-    old_classes = {name: changes[value] for value, name in names.items() if value in changes}
-    if measured is None:
-        return Judgement(old_classes, REPLAYED, unjudged)
-    instead = f"They are judged on {REPLAYED}." if estimates else "They are not judged."
-    remark = f"{where} has no labels of {some(repr(names[value]) for value in missing)}. {instead}"
-    return Judgement(old_classes, where, unjudged if estimates else (), (remark,) if missing else ())
+@dataclass(frozen=True)
+class Guard:
+    max_drop: float | None = None  # the user's limit, in place of the next two
+    usual_drop: float = 10  # points
+    erased_share: float = 0.5  # a class that keeps less of its score is erased, however low that was
+    least_judged: float = 5  # a score under this has too little to lose to show a loss
+    traded_share: float = 0.25  # the most of its score that a class may give for fewer false alarms
+    least_found: float = 3  # a new class that scores less is not learned
+    least_tried: int = 20  # held-out images, of which a hard class may miss fewer by chance
+
+    def judge(self, changes: Mapping[str, Sequence[Change]], advice: Mapping[str, str], task: Task) -> Judgement:
+        """`changes` has an entry for each old class, and `advice` says what would mend its fall."""
+        counted = {
+            name: max(measures, key=lambda change: (self._is_harm(change, task), change.fall))
+            for name, measures in changes.items()
+            if measures
+        }
+        harmed = {name: change for name, change in counted.items() if self._is_harm(change, task)}
+        objections = [self._fallen(name, change, advice[name]) for name, change in harmed.items()]
+        unjudged = tuple(name for name in changes if name not in counted or self._says_nothing(counted[name]))
+        if not unjudged:
+            return Judgement(counted, objections=tuple(objections))
+        note = f"This step has no way to judge {some(map(repr, unjudged))}. Give --val DIR with labels of them."
+        if self.max_drop is not None and self.max_drop < 100:
+            objections.append(Objection(unjudged[0], "fall", f"--max-drop {self.max_drop:g} cannot be held. {note}"))
+        return Judgement(counted, unjudged, tuple(objections), (note,))
+
+    def unlearned(self, found: Mapping[str, Sequence[Found]], task: Task) -> tuple[Objection, ...]:
+        """The new classes that the model hardly finds."""
+        objections = []
+        for name, results in found.items():
+            for score, images, where in results:
+                is_trained_on = where == OWN_IMAGES and task == "segmentation"
+                if score < self.least_found and (is_trained_on or images >= self.least_tried):
+                    text = (
+                        f"{name!r} is hardly found in {where}: it scores {score:.1f} of 100. Check that its labels "
+                        "lie on the things, and that one name stands for one kind of thing."
+                    )
+                    objections.append(Objection(name, "not found", text))
+                    break
+        return tuple(objections)
+
+    def _says_nothing(self, change: Change) -> bool:
+        return change.where == REPLAYED and change.before < self.least_judged
+
+    def _is_harm(self, change: Change, task: Task) -> bool:
+        fewer_alarms = change.false_alarms[0] - change.false_alarms[1] if change.false_alarms else 0
+        is_trade = fewer_alarms > 0 and change.fall <= self.traded_share * change.before
+        fall = change.fall - fewer_alarms if is_trade else change.fall
+        if self.max_drop is not None:
+            return fall > self.max_drop
+        is_erased = change.before >= self.least_judged and change.after < self.erased_share * change.before
+        # A classifier's old class always gives up some of its images to a new one that is much like it.
+        return is_erased or (fall > self.usual_drop and task == "segmentation" and not change.erasure_only)
+
+    def _fallen(self, name: str, change: Change, advice: str) -> Objection:
+        text = f"{name!r} falls from {change.before:.1f} to {change.after:.1f} on {change.where}"
+        if self.max_drop is not None:
+            text += f", by more than --max-drop {self.max_drop:g}"
+        if change.false_alarms and change.false_alarms[1] < change.false_alarms[0]:
+            text += ", and its false alarms only from {:.0f}% to {:.0f}% of images".format(*change.false_alarms)
+        return Objection(name, "fall", f"{text}. {advice}")
+
+
+def refusal(objections: Sequence[Objection]) -> CheckFailed:
+    lines = [objection.text for objection in objections[:MOST_TOLD]]
+    if rest := objections[MOST_TOLD:]:
+        lines.append(f"There are objections to {some(repr(objection.name) for objection in rest)} too.")
+    ending = "The model is unchanged. To commit the step all the same, give --force"
+    if any(objection.kind == "fall" for objection in objections):
+        ending += ", or allow the fall with --max-drop POINTS"
+    return CheckFailed("\n".join([*lines, f"{ending}."]))

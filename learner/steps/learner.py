@@ -2,32 +2,24 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
-from rich.progress import Progress
-
-from cil.learner.data.dataset import Dataset
 from cil.learner.data.frames import Frame
-from cil.learner.data.outlines.boxes import sam_loader, with_masks_for_boxes
-from cil.learner.flags import FixedFlags, Size, check_range, check_task
-from cil.learner.method import Step, load_method
-from cil.learner.resident import AHEAD, PREPARED, Resident
-from cil.learner.steps import records
-from cil.learner.steps.ahead import StepAhead, identity
-from cil.learner.steps.class_sizes import ClassSizes, class_sizes
+from cil.learner.flags import FixedFlags, LearnFlags, Size
+from cil.learner.method import load_method
+from cil.learner.resident import AHEAD, PREPARED
 from cil.learner.steps.editing import Editor
-from cil.learner.steps.proposal import propose
-from cil.learner.steps.reading import ReadOptions
+from cil.learner.steps.learning import Lesson, Source
+from cil.learner.steps.proposal import Proposal
 from cil.learner.steps.report import StepReport, step_report
-from cil.learner.steps.verify import require_runtime
+from cil.learner.steps.workshop import Workshop
 from cil.runtime.arrays import Pixels
-from cil.runtime.errors import CilError
 from cil.runtime.model import history
 from cil.runtime.model.folder import ModelFolder, Snapshot
-from cil.runtime.model.manifest import Manifest, Task
+from cil.runtime.model.manifest import Task
 from cil.runtime.progress import Listener, progress_bars
 
 PathLike = str | os.PathLike[str]
@@ -45,126 +37,28 @@ class Learner:
         progress: bool | Listener = False,
     ) -> None:
         self._folder = ModelFolder(model)
-        self._device = device
-        self._weights = None if weights is None else Path(weights)
-        self._progress = progress
-        self._resident = Resident()
+        self._shop = Workshop(self._folder, device, None if weights is None else Path(weights), progress)
 
-    def learn(
-        self,
-        folder: PathLike | Sequence[Frame] | Dataset,
-        *,
-        background: bool = False,
-        classes: Sequence[str] | None = None,
-        method: str | None = None,
-        backbone: str | None = None,
-        size: Size | None = None,
-        preset: str | None = None,
-        min_images: int | None = None,
-        budget: int | None = None,
-        unknown: float | None = None,
-        seed: int = 0,
-        epochs: int | None = None,
-        options: Mapping[str, object] | None = None,
-        max_drop: float | None = None,
-        val: PathLike | None = None,
-        value_range: str | tuple[float, float] | None = None,
-        mask_threshold: int | None = None,
-        fill_boxes: bool = False,
-        tile: Size | None = None,
-    ) -> StepReport:
-        """Learn one folder, or frames in memory. The arguments are the flags of `cil learn`; see docs/commands.md."""
+    def learn(self, folder: Source, **flags: Any) -> StepReport:
+        """Learn one folder, or frames in memory, and commit the step. `LearnFlags` lists the keywords."""
+        is_first_process = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
         started = time.perf_counter()
-        for flag, value in {"--min-images": min_images, "--budget": budget, "--epochs": epochs}.items():
-            check_range(flag, value, 1)
-        for flag, number in {"--seed": seed, "--max-drop": max_drop, "--unknown": unknown}.items():
-            check_range(flag, number, 0)
-        flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
-        flags.check(self._current())
-        reading = ReadOptions.of(self._current(), classes, background, value_range, mask_threshold)
-        chosen = {name: str(value) for name, value in (options or {}).items()}
-        # Under torchrun every process trains, and the first alone commits.
-        commits = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-        with progress_bars(show=commits and self._progress) as progress:
-            data = reading.step_data(folder, progress)
-            val_data = None if val is None else reading.scoring_data(Path(val), progress)
-            with self._folder.writing() if commits else nullcontext() as writer:
-                previous = self._current()
-                flags.check(previous)
-                if previous and records.is_learned(previous.manifest, data):
-                    _refuse_new_limits(previous.manifest, data, budget, unknown)
-                    return step_report(previous, started, changed=False, notes=(f"{data.where} is already learned.",))
-                implementation = load_method(previous.manifest.settings.method if previous else method or "mixture")
-                require_runtime()
-                data = with_masks_for_boxes(
-                    data, None if fill_boxes else sam_loader(self._device, self._weights), progress
-                )
-                if previous:
-                    check_task(data, previous)
-                    manifest, sizes = previous.manifest, ClassSizes({})
-                else:
-                    manifest = Manifest.empty(flags.settings(data, chosen, implementation.configure))
-                    sizes = class_sizes(data, manifest.settings)
-                if max_drop is not None and previous and not val_data and manifest.settings.method != "mixture":
-                    raise CilError(f"--max-drop needs --val DIR with {manifest.settings.method}, whose features move.")
-                step = self._step(
-                    data, _with_limits(manifest, budget, unknown), previous, progress, seed, epochs, chosen
-                )
-                ahead: StepAhead | None = self._resident.take(AHEAD, identity(step))
-                proposal = ahead.proposal if ahead else propose(step, implementation)
-                if writer is None:
-                    return StepReport(len(manifest.steps) + 1, False, (), 0, "", time.perf_counter() - started)
-                agreement = ahead.export_agreement if ahead else proposal.check_export()
-                judgement = proposal.judge(val_data)
-                judgement.check(max_drop)
-                validation = proposal.score(data.validation).document() if data.validation else None
-                if callable(self._progress):
-                    self._progress("Commit", 0, 1)  # the listener's last chance to cancel
-                committed = proposal.commit(writer)
-                self._folder.checkpoint_path.unlink(missing_ok=True)
-        outcome = proposal.outcome
-        return step_report(
-            committed,
-            started,
-            changed=True,
-            learned=True,
-            device=str(outcome.device or step.device),
-            images=len(data.samples),
-            export_agreement=agreement,
-            judgement=judgement,
-            validation=validation,
-            fit={step.manifest.names[value]: fit for value, fit in outcome.fit.items()},
-            class_sizes=sizes.sides,
-            notes=(*data.warnings, *sizes.notes, *outcome.notes, *self._warnings_about_place(folder)),
-        )
+        with progress_bars(show=is_first_process and self._shop.progress) as progress:
+            lesson = Lesson(self._shop, folder, LearnFlags(**flags), progress)
+            if not is_first_process:
+                lesson.assist()
+                return step_report(None, started, changed=False)
+            report = self._commit(lambda: lesson.propose(committing=True))
+        return replace(report, seconds=time.perf_counter() - started)
 
-    def _step(
-        self,
-        data: Dataset,
-        manifest: Manifest,
-        previous: Snapshot | None,
-        progress: Progress,
-        seed: int,
-        epochs: int | None,
-        options: Mapping[str, str],
-    ) -> Step:
-        from cil.learner.device import choose_device
+    def propose(self, folder: Source, **flags: Any) -> Proposal:
+        """As `learn`, but the step stays in memory. It takes no lock, and writes nothing."""
+        with progress_bars(show=self._shop.progress) as progress:
+            return Lesson(self._shop, folder, LearnFlags(**flags), progress).propose()
 
-        manifest, values = records.admit_classes(manifest, data)
-        return Step(
-            data=data,
-            values=values,
-            manifest=manifest,
-            previous=previous,
-            device=choose_device(self._device),
-            progress=progress,
-            seed=seed,
-            epochs=epochs,
-            options=options,
-            weights=self._weights,
-            checkpoint=self._folder.checkpoint_path,
-            resident=self._resident,
-        )
+    def commit(self, proposal: Proposal, *, force: bool = False) -> StepReport:
+        """Refused if the model has changed since the proposal, or if that has objections and is not forced."""
+        return self._commit(lambda: proposal, force=force)
 
     def prepare(
         self,
@@ -179,11 +73,10 @@ class Learner:
 
         `task`, `preset` and `size` are those that the first step will have, and mean nothing once there is a model.
         """
-        previous = self._current()
-        if previous and previous.manifest.settings.method != "mixture":
-            return  # its features change while it trains
+        shop, previous = self._shop, self._shop.current()
+        if not _has_frozen_backbone(previous):
+            return
         implementation = load_method("mixture")
-        from cil.learner.device import choose_device
         from cil.learner.mixture.backbone import Backbone
         from cil.learner.mixture.segmenter.preparing import prepare, stand_in_data
 
@@ -192,66 +85,78 @@ class Learner:
         else:
             flags = FixedFlags.parse(size=size, preset=preset)
             settings = flags.settings(stand_in_data(image, task), {}, implementation.configure)
-        backbone = Backbone(settings, previous, device := choose_device(self._device), self._weights, self._resident)
-        with progress_bars(show=self._progress) as progress, device.explaining_full_memory():
+        backbone = Backbone(settings, previous, device := shop.choose_device(), shop.weights, shop.resident)
+        with progress_bars(show=shop.progress) as progress, device.explaining_full_memory():
             prepare(backbone, settings, image, seed, progress)
 
-    def learn_ahead(
-        self, frames: Sequence[Frame], *, preset: str | None = None, size: Size | None = None, tile: Size | None = None
-    ) -> None:
-        """Learn the frames and change nothing, so that a `learn` of the same frames and model has only to commit.
+    def learn_ahead(self, frames: Sequence[Frame], **flags: Any) -> None:
+        """Train on the frames and change nothing, so that `learn` or `propose` of the same has only to judge the step.
 
         It replaces the step that was learned ahead before; without frames, it only drops that one. It takes no lock.
         """
-        self._resident.drop(AHEAD)
-        if not frames:
-            return
-        flags, previous = FixedFlags.parse(size=size, preset=preset, tile=tile), self._current()
-        flags.check(previous)
-        if previous and previous.manifest.settings.method != "mixture":
-            return  # the others train for long, and write checkpoints
-        mixture = load_method("mixture")
-        with progress_bars(show=self._progress) as progress:
-            data = ReadOptions.of(previous, None, False, None, None).step_data(frames, progress)
-            data = with_masks_for_boxes(data, sam_loader(self._device, self._weights), progress)
-            manifest = previous.manifest if previous else Manifest.empty(flags.settings(data, {}, mixture.configure))
-            step = self._step(data, manifest, previous, progress, seed=0, epochs=None, options={})
-            proposal = propose(step, mixture)
-            self._resident.get(AHEAD, identity(step), lambda: StepAhead(proposal, proposal.check_export()))
+        self._shop.resident.drop(AHEAD)
+        if frames and _has_frozen_backbone(self._shop.current()):
+            with progress_bars(show=self._shop.progress) as progress:
+                Lesson(self._shop, frames, LearnFlags(**flags), progress).learn_ahead()
 
     def release(self) -> None:
         """Drop what `prepare` and `learn_ahead` kept. The backbone stays loaded."""
-        self._resident.drop(AHEAD)
-        self._resident.drop(PREPARED)
+        self._shop.resident.drop(AHEAD)
+        self._shop.resident.drop(PREPARED)
 
-    def merge(self, other: PathLike, *, seed: int = 0, max_drop: float | None = None) -> StepReport:
-        """Take in what the model in `other` has learned."""
-        return Editor(self._folder, self._device, self._progress, self._resident, seed, max_drop).merge(
-            ModelFolder(other)
-        )
+    def merge(self, other: PathLike, *, force: bool = False, **flags: Any) -> StepReport:
+        """Take in what the model in `other` has learned. The other keywords are those of `propose_merge`."""
+        return self._edit(lambda: self.propose_merge(other, **flags), force=force)
 
-    def forget(self, name: str, *, seed: int = 0) -> StepReport:
-        """Remove a class, and the undo history with it."""
-        return Editor(self._folder, self._device, self._progress, self._resident, seed).forget(name)
+    def propose_merge(
+        self,
+        other: PathLike,
+        *,
+        seed: int = 0,
+        max_drop: float | None = None,
+        val: PathLike | None = None,
+        comment: str | None = None,
+    ) -> Proposal:
+        return Editor(self._shop, seed, comment).merge(ModelFolder(other), max_drop, None if val is None else Path(val))
 
-    def set_sensitivity(self, name: str, notches: int) -> StepReport:
+    def forget(self, name: str, *, seed: int = 0, comment: str | None = None) -> StepReport:
+        """Remove a class, and with it the undo history and this user's cached engines."""
+        return self._edit(lambda: self.propose_forget(name, seed=seed, comment=comment))
+
+    def propose_forget(self, name: str, *, seed: int = 0, comment: str | None = None) -> Proposal:
+        return Editor(self._shop, seed, comment).forget(name)
+
+    def set_sensitivity(self, name: str, notches: int, *, comment: str | None = None) -> StepReport:
         """From -5 to 5. Each notch doubles the class's odds, so more of it is found, and more falsely."""
-        return Editor(self._folder, self._device, self._progress, self._resident, 0).set_sensitivity(name, notches)
+        return self._edit(lambda: Editor(self._shop, comment=comment).set_sensitivity(name, notches))
 
-    def set_countable(self, name: str, countable: bool) -> StepReport:
+    def set_false_rejects(self, percent: float, *, comment: str | None = None) -> StepReport:
+        """Move the threshold of the good parts, so that it rejects this share of them."""
+        return self._edit(lambda: Editor(self._shop, comment=comment).set_false_rejects(percent))
+
+    def set_unknown(self, distance: float | str, *, comment: str | None = None) -> StepReport:
+        """When a classifier answers "unknown": "auto", "off", or beyond a distance."""
+        return self._edit(lambda: Editor(self._shop, comment=comment).set_unknown(distance))
+
+    def set_min_score(self, name: str, score: float, *, comment: str | None = None) -> StepReport:
+        """From 0 to 1. The class's objects that score less are not reported."""
+        return self._amend(lambda: history.set_min_score(self._folder, name, score, comment=comment or ""))
+
+    def set_countable(self, name: str, countable: bool, *, comment: str | None = None) -> StepReport:
         """A class that is not countable, such as road, has masks and no objects."""
-        started, before = time.perf_counter(), self._folder.load()
-        after = history.set_countable(self._folder, name, countable)
-        return step_report(after, started, changed=after.hash != before.hash)
+        return self._amend(lambda: history.set_countable(self._folder, name, countable, comment=comment or ""))
 
-    def rename(self, old: str, new: str) -> StepReport:
-        started, before = time.perf_counter(), self._folder.load()
-        after = history.rename(self._folder, old, new)
-        return step_report(after, started, changed=after.hash != before.hash)
+    def rename(self, old: str, new: str, *, comment: str | None = None) -> StepReport:
+        return self._amend(lambda: history.rename(self._folder, old, new, comment=comment or ""))
 
     def undo(self) -> StepReport:
+        """Undoing the first step leaves an empty model, whose report has step 0."""
         started = time.perf_counter()
         return step_report(history.undo(self._folder), started, changed=True)
+
+    def redo(self) -> StepReport:
+        started = time.perf_counter()
+        return step_report(history.redo(self._folder), started, changed=True)
 
     def export(self, format: str = "onnx", out: PathLike | None = None, *, precision: str | None = None) -> Path:
         """Write the current step as onnx, trt or triton, and return where."""
@@ -259,28 +164,25 @@ class Learner:
 
         return export_model(self._folder.path, format, None if out is None else Path(out), precision)
 
-    def _current(self) -> Snapshot | None:
-        return self._folder.load() if self._folder.exists() else None
+    def _edit(self, propose: Callable[[], Proposal], *, force: bool = False) -> StepReport:
+        self._folder.load()  # a missing model is told as that, before the lock makes a folder
+        return self._commit(propose, force=force)
 
-    def _warnings_about_place(self, folder: object) -> list[str]:
-        inside = isinstance(folder, str | os.PathLike) and self._folder.path.resolve().is_relative_to(
-            Path(folder).resolve()
-        )
-        return [f"The model is inside {folder}. Move it out before you delete that folder."] if inside else []
+    def _commit(self, propose: Callable[[], Proposal], *, force: bool = False) -> StepReport:
+        """`propose` runs under the lock, so that a second writer is turned away before it does the slow work."""
+        with self._folder.writing() as writer:
+            proposal = propose()
+            if proposal.changed and callable(self._shop.progress):
+                self._shop.progress("Commit", 0, 1)  # the listener's last chance to cancel
+            return proposal._commit(writer, force=force)
+
+    def _amend(self, change: Callable[[], Snapshot]) -> StepReport:
+        """A change of the manifest alone, which needs no torch."""
+        started, before = time.perf_counter(), self._folder.load()
+        after = change()
+        return step_report(after, started, changed=after.hash != before.hash)
 
 
-def _refuse_new_limits(manifest: Manifest, data: Dataset, budget: int | None, unknown: float | None) -> None:
-    if _with_limits(manifest, budget, unknown) != manifest:
-        raise CilError(
-            f"{data.where} is already learned, and --budget and --unknown change only with a step. "
-            "Give them with the next folder, or run `cil undo` and learn this one again."
-        )
-
-
-def _with_limits(manifest: Manifest, budget: int | None, unknown: float | None) -> Manifest:
-    settings = manifest.settings
-    if unknown is not None:
-        if (settings.method, settings.task) != ("mixture", "classification"):
-            raise CilError("--unknown is for classification with the mixture method. Leave it out.")
-        settings = replace(settings, unknown=float(unknown) or None)
-    return replace(manifest, settings=replace(settings, budget=budget or settings.budget))
+def _has_frozen_backbone(model: Snapshot | None) -> bool:
+    """The other methods' features change while they train, and they train for long."""
+    return model is None or model.manifest.settings.method == "mixture"

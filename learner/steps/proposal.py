@@ -1,122 +1,63 @@
-"""From what a method made to a step: its store, its scores as it would be served, and its commit."""
+"""`cil.Proposal`: a finished step that waits in memory for its commit."""
 
-import dataclasses
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-from msgspec.structs import replace
-
-from cil.learner.data.dataset import Dataset
-from cil.learner.data.scoring import Scores, score_dataset
-from cil.learner.method import Method, Outcome, Step
-from cil.learner.steps import records
-from cil.learner.steps.guard import Judgement, judge
-from cil.learner.steps.verify import check_export
-from cil.runtime.answers.predictor import LoadedStep
+from cil.learner.steps.guard import Objection, refusal
+from cil.learner.steps.report import StepReport
+from cil.learner.steps.serving import Serving
+from cil.runtime.answers.prediction import Prediction
+from cil.runtime.answers.predictor import ImageLike, LoadedStep, _pixels
 from cil.runtime.answers.region import Region
-from cil.runtime.engines.choice import next_engine, open_engine
-from cil.runtime.engines.engine import Engine
+from cil.runtime.engines.choice import open_engine
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import ModelFolder, Snapshot, Writer, sha256
-from cil.runtime.model.manifest import Manifest, Role, StepRecord
-from cil.runtime.model.store import Store, encode_store
-from cil.runtime.vision.images import resize_image
-
-CHECKED_IMAGES = {"segmentation": 1, "classification": 4}  # one image has enough pixels
+from cil.runtime.model.folder import Snapshot, Writer
 
 
-class FolderInMemory(ModelFolder):
-    """Holds the objects of a step that is not committed."""
-
-    def __init__(self, name: str, objects: Mapping[str, bytes]) -> None:
-        super().__init__(name)
-        self._objects = objects
-
-    def read_object(self, name: str) -> bytes:
-        return self._objects[name]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Proposal:
-    """A step that is learned, and can be checked and scored before it is committed."""
+    """A step with its scores and the guard's objections. Nothing is written until `Learner.commit` takes it."""
 
-    step: Step
-    record: StepRecord
-    outcome: Outcome
+    report: StepReport  # as the commit will give it
+    _onto: Snapshot | None = field(repr=False)
+    _serving: Serving | None = field(repr=False, default=None)  # None if the model holds this already
+    _forced: bool = field(repr=False, default=False)
 
-    def check_export(self) -> float:
-        size, samples = self.step.manifest.settings.size, self.step.data.samples[: CHECKED_IMAGES[self.step.data.task]]
-        images = np.stack([resize_image(sample.load()[0], size) for sample in samples])
-        return check_export(self.outcome, self.step.previous, images)
+    @property
+    def changed(self) -> bool:
+        return self.report.changed
 
-    def score(self, data: Dataset) -> Scores:
-        return self._score(self._engine, data)
+    @property
+    def objections(self) -> tuple[Objection, ...]:
+        """Why a commit would be refused without `force`."""
+        return self.report.objections
 
-    def judge(self, val: Dataset | None) -> Judgement:
-        """On `val`, both steps run on one engine, so that the change is the step's alone."""
-        previous, manifest, estimates = self.step.previous, self.step.manifest, self.outcome.replay_scores
-        if previous is None:
-            return Judgement()
-        if val is None:
-            return judge(previous.manifest, manifest, estimates)
-        before, after = self._score(next_engine(self._engine, previous), val).by_class, self.score(val).by_class
-        known = {name: previous.manifest.find(name) for name in before}
-        measured = {record.value: (before[name], after[name]) for name, record in known.items() if record}
-        return judge(previous.manifest, manifest, estimates, measured, val.where)
+    def predict(self, image: ImageLike) -> Prediction:
+        """What `cil.Predictor` will answer after the commit."""
+        return self._answer(self._serving.proposed if self._serving else None, image)
 
-    def commit(self, writer: Writer) -> Snapshot:
-        return commit_outcome(writer, self.step.manifest, self.record, self.outcome)
+    def preview(self, image: ImageLike) -> Prediction:
+        """As `predict`, but quick for the step's own images, whose features it has. A few edge pixels may differ."""
+        return self._answer(self._serving.quick_proposed if self._serving else None, image)
 
-    @cached_property
-    def _engine(self) -> Engine:
-        objects, previous = dict(self.outcome.objects), self.step.previous
-        if previous and "backbone" not in objects:
-            objects["backbone"] = previous.read("backbone")
-        names = {role: sha256(content) for role, content in objects.items()}
-        store = outcome_store(replace(self.step.manifest, objects=names), self.record, self.outcome)
-        folder = FolderInMemory("(the new step)", {names[role]: content for role, content in objects.items()})
-        snapshot = folder.snapshot(encode_store(store), "The new step's store")
-        return open_engine(snapshot, "cpu" if self.step.device.where.type == "cpu" else "auto")
+    def _answer(self, step: LoadedStep | None, image: ImageLike) -> Prediction:
+        if step is None:
+            assert self._onto is not None
+            step = LoadedStep(open_engine(self._onto, "auto"), Region())
+        return step.predict(_pixels(image, step.manifest.settings.value_range))
 
-    def _score(self, engine: Engine, data: Dataset) -> Scores:
-        served = LoadedStep(engine, Region())
-        return score_dataset(
-            data,
-            served.names,
-            lambda image: served.predict(image).labels,
-            self.step.progress,
-            others_are_background=True,
-        )
+    def _commit(self, writer: Writer, *, force: bool) -> StepReport:
+        folder = writer.folder
+        if getattr(folder.current(), "hash", None) != getattr(self._onto, "hash", None):
+            raise CilError(f"{folder.path} has changed since this step was proposed. Propose the step again.")
+        if self._serving is None:
+            return self.report
+        if self.objections and not (force or self._forced):
+            raise refusal(self.objections)
+        committed = self._serving.draft.commit(writer)
+        overridden = (f"Committed against the guard: {objection.text}" for objection in self.objections)
+        notes = (*overridden, *self.report.notes)
+        return replace(self.report, model_hash=committed.hash, store_bytes=len(committed.data), notes=notes)
 
 
-def propose(step: Step, method: Method) -> Proposal:
-    record = records.learning_record(step.data, step.values, step.seed)
-    step = dataclasses.replace(step, tensor_budget=records.tensor_budget(step.manifest, record))
-    return Proposal(step, record, method.learn(step))
-
-
-def outcome_store(manifest: Manifest, record: StepRecord, outcome: Outcome) -> Store:
-    tensor_bytes = sum(tensor.nbytes for tensor in outcome.tensors.values())
-    classes = tuple(replace(item, boxed=item.value in outcome.boxed) for item in manifest.classes)
-    return Store(
-        replace(manifest, classes=classes).with_step(replace(record, tensor_bytes=tensor_bytes)), outcome.tensors
-    )
-
-
-def commit_outcome(writer: Writer, manifest: Manifest, record: StepRecord, outcome: Outcome) -> Snapshot:
-    store = outcome_store(manifest, record, outcome)
-    _check_budget(store, outcome)
-    return writer.commit(store, outcome.objects, keep_history=record.kind != "forget")
-
-
-def _check_budget(store: Store, outcome: Outcome) -> None:
-    budget = store.manifest.settings.budget
-    roles: set[Role] = {*store.manifest.objects, *outcome.objects, "previous"}
-    named = replace(store.manifest, objects=dict.fromkeys(roles, "f" * 64))
-    if budget is not None and (size := len(encode_store(Store(named, store.tensors)))) > budget:
-        raise CilError(
-            f"The store needs at least {size:,} bytes for these classes, and --budget is {budget:,}. "
-            "The model is unchanged. Raise --budget."
-        )
+from cil.learner.steps.draft import FolderInMemory, outcome_store  # noqa: E402, F401
+from cil.learner.steps.draft import draft_step as propose  # noqa: E402, F401

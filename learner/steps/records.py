@@ -1,11 +1,14 @@
 """What a step adds to the manifest."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from cil.learner.data.dataset import Dataset
+from cil.learner.method import Step
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import sha256
-from cil.runtime.model.manifest import Manifest, StepRecord, canonical_json
+from cil.runtime.model.manifest import Manifest, StepRecord, canonical_json, clean_comment
 from cil.runtime.model.names import clean_name, name_key
 
 # The list of tensors, the objects' names and one step's record fit in this.
@@ -24,6 +27,13 @@ def is_learned(manifest: Manifest, data: Dataset) -> bool:
         if data.digest in (step.digest, *step.merged) and alive.issuperset(step.values):
             return True
     return False
+
+
+def unlabelled(data: Dataset, purpose: str) -> Dataset:
+    """Its digest names the purpose, since the same images may be learned as background, good parts and a view."""
+    if len(data.names) > 1:
+        raise CilError(f"With {purpose}=True, images take no marks or names. Learn those in a step of their own.")
+    return dataclasses.replace(data, digest=sha256(f"{purpose} {data.digest}".encode())[:32])
 
 
 def admit_classes(manifest: Manifest, data: Dataset) -> tuple[Manifest, tuple[int, ...]]:
@@ -45,7 +55,8 @@ def admit_classes(manifest: Manifest, data: Dataset) -> tuple[Manifest, tuple[in
     return replace(manifest, classes=classes), values
 
 
-def learning_record(data: Dataset, values: tuple[int, ...], seed: int) -> StepRecord:
+def learning_record(step: Step, comment: str | None) -> StepRecord:
+    data, values = step.data, step.values
     return StepRecord(
         kind="learn",
         digest=data.digest,
@@ -53,7 +64,9 @@ def learning_record(data: Dataset, values: tuple[int, ...], seed: int) -> StepRe
         class_images=tuple(data.images_with(label) for label in range(1, len(values))),
         images=len(data.samples),
         image_bytes=data.image_bytes,
-        seed=seed,
+        seed=step.seed,
+        good=len(data.samples) if step.good else 0,
+        comment=clean_comment(comment),
     )
 
 

@@ -4,7 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from cil.learner.steps.guard import Judgement
+from cil.learner.steps.corrections import MarkResult
+from cil.learner.steps.guard import Judgement, Objection, Pair
+from cil.learner.steps.lookalikes import Lookalike
 from cil.runtime.model.folder import Snapshot
 
 
@@ -21,7 +23,7 @@ class StepReport:
     extended: tuple[str, ...] = ()
     images: int = 0
     export_agreement: float | None = None  # percent of labels on which graph and learner agreed
-    old_classes: dict[str, tuple[float, float]] = field(default_factory=dict)  # percent before and after
+    old_classes: dict[str, Pair] = field(default_factory=dict)  # percent before and after
     judged_on: str | None = None  # where `old_classes` was measured
     validation: dict[str, object] | None = None  # scores on the folder's own validation split
     notes: tuple[str, ...] = ()
@@ -29,11 +31,17 @@ class StepReport:
     fit: dict[str, float] = field(default_factory=dict)  # today's classes on today's images, in percent
     size: tuple[int, int] | None = None  # the model's
     tile: tuple[int, int] | None = None
-    class_sizes: dict[str, float] = field(default_factory=dict)  # first step: a typical object's side at `size`
+    class_sizes: dict[str, float] = field(default_factory=dict)  # of new classes: a typical object's side at `size`
+    judged_by_class: dict[str, str] = field(default_factory=dict)  # `judged_on`, for each old class
+    false_alarms: dict[str, Pair] = field(default_factory=dict)  # percent of the images without the class
+    objections: tuple[Objection, ...] = ()
+    marks: tuple[MarkResult, ...] = ()
+    growth: dict[str, float] = field(default_factory=dict)  # percent by which a known class's outlines swelled
+    lookalikes: tuple[Lookalike, ...] = ()
 
 
 def step_report(
-    model: Snapshot,
+    model: Snapshot | None,
     started: float,
     *,
     changed: bool,
@@ -42,6 +50,8 @@ def step_report(
     **details: Any,
 ) -> StepReport:
     """`started` is a reading of `time.perf_counter`. `learned` names the classes that the last step touched."""
+    if model is None:
+        return StepReport(0, changed, (), 0, "", time.perf_counter() - started, **details)
     manifest = model.manifest
     step, last = len(manifest.steps), manifest.steps[-1]
     if learned:
@@ -49,8 +59,17 @@ def step_report(
         details["added"] = tuple(record.name for record in touched if record.step == step)
         details["extended"] = tuple(record.name for record in touched if record.step < step)
     if judgement:
-        details |= {name: getattr(judgement, name) for name in ("old_classes", "judged_on", "unjudged")}
-        details["notes"] = (*details.get("notes", ()), *judgement.notes)
+        changes = judgement.old_classes
+        alarms = {name: change.false_alarms for name, change in changes.items() if change.false_alarms}
+        details |= {
+            "old_classes": {name: (change.before, change.after) for name, change in changes.items()},
+            "judged_by_class": {name: change.where for name, change in changes.items()},
+            "judged_on": " and ".join(sorted({change.where for change in changes.values()})) or None,
+            "false_alarms": details.get("false_alarms", {}) | alarms,
+            "unjudged": judgement.unjudged,
+            "objections": (*details.get("objections", ()), *judgement.objections),
+            "notes": (*details.get("notes", ()), *judgement.notes),
+        }
     details |= {"size": manifest.settings.size, "tile": manifest.settings.tile}
     names = tuple(record.name for record in manifest.classes)
     return StepReport(step, changed, names, len(model.data), model.hash, time.perf_counter() - started, **details)

@@ -12,10 +12,11 @@ from cil.runtime.version import __version__ as __version__
 if TYPE_CHECKING:
     from cil.learner.data.frames import Frame, Mark
     from cil.learner.steps.learner import Learner
+    from cil.learner.steps.proposal import Proposal
     from cil.runtime.answers.predictor import Predictor
     from cil.runtime.errors import CilError
 
-__all__ = ["CilError", "Frame", "Learner", "Mark", "Predictor"]
+__all__ = ["CilError", "Frame", "Learner", "Mark", "Predictor", "Proposal"]
 
 # ONNX Runtime would otherwise keep a log in the user's cache, and send it to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,6 +27,7 @@ _HOMES = {
     "Learner": "cil.learner.steps.learner",
     "Mark": "cil.learner.data.frames",
     "Predictor": "cil.runtime.answers.predictor",
+    "Proposal": "cil.learner.steps.proposal",
 }
 
 

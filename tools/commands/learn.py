@@ -8,16 +8,29 @@ import typer
 from cil.runtime.errors import CilError
 from cil.tools.console import (
     DEFAULT_MODEL,
+    CommentOption,
     DeviceOption,
+    FalseRejectsOption,
+    ForceOption,
     JsonOption,
     MaskThresholdOption,
     MaxDropOption,
     ModelOption,
     SeedOption,
+    UnknownOption,
+    ValOption,
     WeightsOption,
 )
 
 app = typer.Typer()
+
+
+def _folder(text: str) -> Any:
+    return typer.Option(help=text, metavar="DIR")
+
+
+def _reading(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Reading the folder", **settings)
 
 
 def _first(text: str, **settings: Any) -> Any:
@@ -26,20 +39,41 @@ def _first(text: str, **settings: Any) -> Any:
 
 @app.command()
 def learn(
-    new_classes: Annotated[Path | None, typer.Option(metavar="DIR", help="A labelled folder or zip.")] = None,
-    background: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Instead: images that show none of the classes.")
-    ] = None,
+    new_classes: Annotated[Path | None, _folder("A labelled folder or zip.")] = None,
+    background: Annotated[Path | None, _folder("Instead: images that show none of the classes.")] = None,
+    good: Annotated[Path | None, _folder("Instead: good parts. What is unlike them is then flagged.")] = None,
+    view: Annotated[Path | None, _folder('Instead: pictures of a view that gives "cannot judge", but is fine.')] = None,
     model: ModelOption = DEFAULT_MODEL,
-    classes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Learn only these of the folder's classes.")
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what the folder holds, and learn nothing.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="PATH", help="With --dry-run: write a contact sheet.")] = None,
+    comment: CommentOption = None,
+    val: ValOption = None,
+    max_drop: MaxDropOption = None,
+    force: ForceOption = False,
+    false_rejects: FalseRejectsOption = None,
+    unknown: UnknownOption = None,
+    budget: Annotated[int | None, typer.Option(metavar="BYTES", help="Hold the store under this size.")] = None,
+    classes: Annotated[str | None, _reading("Learn only these of the folder's classes.", metavar="A,B")] = None,
+    format: Annotated[
+        str | None,
+        _reading(
+            "The format of the labels, where cil cannot tell: masks, voc, coco, yolo, labelme, voc-xml, parts, csv or "
+            "classes.",
+            metavar="NAME",
+        ),
+    ] = None,
+    assume: Annotated[
+        str | None,
+        _reading("Settle a doubt about the labels. The message that stops a step names the word.", metavar="A,B"),
     ] = None,
     mask_threshold: MaskThresholdOption = None,
-    fill_boxes: Annotated[bool, typer.Option("--fill-boxes", help="Fill boxes instead of outlining them.")] = False,
+    fill_boxes: Annotated[bool, _reading("Fill boxes instead of outlining them.", "--fill-boxes")] = False,
     method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
     preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
     backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
-    size: Annotated[str | None, _first("The size that images are stretched to.", metavar="N|WxH")] = None,
+    size: Annotated[
+        str | None, _first("The size that images are stretched to. By default it suits the labels.", metavar="N|WxH")
+    ] = None,
     tile: Annotated[
         str | None, _first("Learn and predict in tiles of this many pixels, for small objects.", metavar="N|WxH")
     ] = None,
@@ -47,12 +81,6 @@ def learn(
     value_range: Annotated[
         str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
     ] = None,
-    budget: Annotated[int | None, typer.Option(metavar="BYTES", help="Hold the store under this size.")] = None,
-    unknown: Annotated[
-        float | None, typer.Option(metavar="DISTANCE", help='Classification answers "unknown" beyond this; 0 is off.')
-    ] = None,
-    max_drop: MaxDropOption = None,
-    val: Annotated[Path | None, typer.Option(metavar="DIR", help="Judge the old classes on this folder.")] = None,
     epochs: Annotated[int | None, typer.Option(help="For star and praka.")] = None,
     options: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the method. Repeatable.")
@@ -60,59 +88,63 @@ def learn(
     device: DeviceOption = "auto",
     weights: WeightsOption = None,
     seed: SeedOption = 0,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what the folder holds, and learn nothing.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="PATH", help="With --dry-run: write a contact sheet.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn one folder of images as a step, then check and commit its export."""
+    """Learn one folder of images as a step. It is committed only if it harms no class."""
     from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 
-    folder = new_classes or background
-    if folder is None or (new_classes and background):
-        raise CilError("Give one folder: --new-classes DIR, or --background DIR to correct false alarms.")
+    folders = [folder for folder in (new_classes, background, good, view) if folder]
+    if len(folders) != 1:
+        raise CilError(
+            "Give one folder: --new-classes DIR, --good DIR, --view DIR, or --background DIR to correct false alarms."
+        )
     if out and not dry_run:
         raise CilError("--out names the contact sheet of --dry-run. To choose the model folder, use --model.")
-    chosen = None if classes is None else [name.strip() for name in classes.split(",") if name.strip()]
+    reading: dict[str, Any] = {
+        "background": background is not None,
+        "classes": None if classes is None else [name.strip() for name in classes.split(",") if name.strip()],
+        "format": format,
+        "assume": assume or (),
+        "value_range": value_range,
+        "mask_threshold": mask_threshold,
+    }
+    fixed: dict[str, Any] = {
+        "method": method,
+        "backbone": backbone,
+        "size": size,
+        "preset": preset,
+        "min_images": min_images,
+        "tile": tile,
+    }
     if dry_run:
         from cil.learner.data.outlines.boxes import sam_loader
         from cil.learner.flags import FixedFlags
         from cil.tools.learn.dry_run import describe_folder
 
-        flags = FixedFlags.parse(method, backbone, size, preset, min_images, tile)
+        load_sam = None if fill_boxes else sam_loader(device, weights)
+        reading["good"] = bool(good or view)
         describe_folder(
-            folder,
-            model,
-            flags,
-            classes=chosen,
-            background=background is not None,
-            out=out,
-            as_json=as_json,
-            value_range=value_range,
-            mask_threshold=mask_threshold,
-            load_sam=None if fill_boxes else sam_loader(device, weights),
+            folders[0], model, FixedFlags.parse(**fixed), out=out, as_json=as_json, load_sam=load_sam, **reading
         )
         return
     report = Learner(model, device=device, weights=weights, progress=True).learn(
-        folder,
-        background=background is not None,
-        classes=chosen,
-        method=method,
-        backbone=backbone,
-        size=size,
-        preset=preset,
-        min_images=min_images,
+        folders[0],
+        **reading,
+        **fixed,
+        good=good is not None,
+        view=view is not None,
+        fill_boxes=fill_boxes,
         budget=budget,
         unknown=unknown,
+        false_rejects=false_rejects,
         seed=seed,
         epochs=epochs,
         options=parse_options(options or []),
         max_drop=max_drop,
         val=val,
-        value_range=value_range,
-        mask_threshold=mask_threshold,
-        fill_boxes=fill_boxes,
-        tile=tile,
+        force=force,
+        comment=comment,
     )
     if report.model_hash:  # under torchrun, the first process alone has a report
         print_step(report, as_json=as_json)

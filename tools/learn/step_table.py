@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from cil.learner.steps.guard import Pair
 from cil.learner.steps.report import StepReport
 from cil.tools.console import messages, output, print_json, print_table
 
@@ -21,11 +22,12 @@ def print_step(report: StepReport, *, as_json: bool) -> None:
         worst = sorted(report.fit.items(), key=lambda row: row[1])[:MOST_CLASSES_SHOWN]
         print_table(["Class", "Fit, %"], worst, "On this step's images")
         output.print("New images will score lower than the fit. Measure that with: cil eval DIR", soft_wrap=True)
-    if judged := {name: change for name, change in report.old_classes.items() if name not in report.unjudged}:
-        changes = [(name, old, new, new - old) for name, (old, new) in judged.items()]
-        shown = sorted(changes, key=lambda row: row[3])[:MOST_CLASSES_SHOWN]
-        title = f"On {report.judged_on}" + (" (the largest falls)" if len(shown) < len(changes) else "")
-        print_table(["Old class", "Before", "After", "Change"], shown, title)
+    for where in sorted(set(report.judged_by_class.values())):
+        names = [name for name, place in report.judged_by_class.items() if place == where]
+        judged = {name: report.old_classes[name] for name in names if name not in report.unjudged}
+        _print_changes("Old class", judged, f"On {where}")
+    alarms = {name: shares for name, shares in report.false_alarms.items() if any(shares)}
+    _print_changes("False alarms", alarms, "In % of the images without the class", rise_is_worse=True)
     scores = report.validation or {}
     rows = {
         "Step": report.step,
@@ -41,6 +43,17 @@ def print_step(report: StepReport, *, as_json: bool) -> None:
         "Time": f"{report.seconds:.1f} s",
     }
     print_table(["", ""], [(name, value) for name, value in rows.items() if value is not None])
+
+
+def _print_changes(heading: str, changes: Mapping[str, Pair], title: str, *, rise_is_worse: bool = False) -> None:
+    rows = sorted(
+        ((name, old, new, new - old) for name, (old, new) in changes.items()),
+        key=lambda row: row[3],
+        reverse=rise_is_worse,
+    )
+    if rows:
+        title += " (the worst changes)" if len(rows) > MOST_CLASSES_SHOWN else ""
+        print_table([heading, "Before", "After", "Change"], rows[:MOST_CLASSES_SHOWN], title)
 
 
 def print_sizes(size_wh: tuple[int, int], tile_wh: tuple[int, int] | None, sides: Mapping[str, float]) -> None:
