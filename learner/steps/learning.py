@@ -17,7 +17,7 @@ from cil.learner.flags import LearnFlags, check_task
 from cil.learner.method import Step, load_method
 from cil.learner.resident import AHEAD, picture_key
 from cil.learner.steps import records
-from cil.learner.steps.class_sizes import ClassSizes, class_sizes
+from cil.learner.steps.class_sizes import Sizing, size_step
 from cil.learner.steps.draft import Draft, draft_step
 from cil.learner.steps.guard import Guard, refusal
 from cil.learner.steps.proposal import Proposal
@@ -112,7 +112,7 @@ class Lesson:
             step = self._plan(previous, committing=True)[0]
             draft_step(step, load_method(step.manifest.settings.method))
 
-    def _plan(self, previous: Snapshot | None, *, committing: bool) -> tuple[Step, ClassSizes]:
+    def _plan(self, previous: Snapshot | None, *, committing: bool) -> tuple[Step, Sizing]:
         """All that can be refused before training."""
         shop, flags, data = self._shop, self._flags, self._data
         flags.check(previous)
@@ -120,15 +120,10 @@ class Lesson:
             check_task(data, previous)
         method = load_method(previous.manifest.settings.method if previous else flags.method or "mixture")
         require_runtime()
-        manifest = (
-            previous.manifest
-            if previous
-            else Manifest.empty(flags.fixed.settings(data, flags.chosen, method.configure))
-        )
-        sizes = ClassSizes({}) if previous else class_sizes(data, manifest.settings)
+        sizes = size_step(data, previous.manifest if previous else None, flags.fixed, method.configure, flags.chosen)
         if committing and sizes.objections and not flags.force:
             raise refusal(sizes.objections)
-        manifest = flags.with_limits(manifest)
+        manifest = flags.with_limits(previous.manifest if previous else Manifest.empty(sizes.settings))
         data = with_masks_for_boxes(
             data, None if flags.fill_boxes else sam_loader(shop.device, shop.weights), self._progress
         )

@@ -10,11 +10,11 @@ from cil.learner.data.dataset import Dataset
 from cil.learner.data.outlines.boxes import SamLoader, plan_for_boxes
 from cil.learner.flags import FixedFlags
 from cil.learner.mixture import recipe
-from cil.learner.steps.class_sizes import ClassSizes, class_sizes
+from cil.learner.steps.class_sizes import Sizing, size_step
 from cil.learner.steps.reading import ReadOptions
 from cil.learner.steps.records import is_learned
 from cil.runtime.model.folder import ModelFolder, Snapshot
-from cil.runtime.model.manifest import Manifest, Settings
+from cil.runtime.model.manifest import Manifest
 from cil.runtime.progress import progress_bars
 from cil.runtime.wording import count
 from cil.tools.console import messages, output, print_json, print_table
@@ -48,14 +48,14 @@ def describe_folder(
         data = reading.folder(folder, progress)
     if sheet:
         write_contact_sheet(data, sheet, load_sam)
-    settings = _settings(data, snapshot, flags)
-    sizes = class_sizes(data, settings) if settings else ClassSizes({})
-    data = replace(data, warnings=(*data.warnings, *plan_for_boxes(data, fill=load_sam is None), *sizes.notes))
+    sizes = _sizing(data, snapshot, flags)
+    told = (*sizes.notes, *(f"The step would be refused. {item.text}" for item in sizes.objections)) if sizes else ()
+    data = replace(data, warnings=(*data.warnings, *plan_for_boxes(data, fill=load_sam is None), *told))
     summary = {
         **_summarise(data, snapshot.manifest if snapshot else None),
-        "size": settings and settings.size,
-        "tile": settings and settings.tile,
-        "class_sizes": sizes.sides,
+        "size": sizes and sizes.settings.size,
+        "tile": sizes and sizes.settings.tile,
+        "class_sizes": sizes.sides if sizes else {},
         "contact_sheet": sheet and str(sheet),
     }
     if as_json:
@@ -64,11 +64,11 @@ def describe_folder(
         _print(data, summary)
 
 
-def _settings(data: Dataset, snapshot: Snapshot | None, flags: FixedFlags) -> Settings | None:
+def _sizing(data: Dataset, snapshot: Snapshot | None, flags: FixedFlags) -> Sizing | None:
     """None for a new model of another method than the default, which would need torch to tell."""
-    if snapshot:
-        return snapshot.manifest.settings
-    return flags.settings(data, {}, recipe.configure) if flags.method in (None, "mixture") else None
+    if snapshot is None and flags.method not in (None, "mixture"):
+        return None
+    return size_step(data, snapshot.manifest if snapshot else None, flags, recipe.configure)
 
 
 def _summarise(data: Dataset, manifest: Manifest | None) -> dict[str, Any]:
