@@ -1,4 +1,4 @@
-"""Video files through PyAV, and cameras through OpenCV."""
+"""Video files and network streams through PyAV, and local cameras through OpenCV."""
 
 from cil.runtime.inputs import VIDEO_SUFFIXES
 from cil.runtime.video.capture import captured_frames, import_opencv

@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     pixels: Pixels
     time: float  # of its capture, in seconds since 1970
     clock: float  # for measuring motion: seconds that never jump as the date may, and in a video file its own
-    arrived: float = 0.0  # time.monotonic() as the read returned, before any wait for a taker
+    arrived: float = 0.0  # time.monotonic() as a camera's read returned, or before an image's began
 
 
 class Feed:
@@ -33,7 +33,7 @@ class Feed:
         self.frames: Subscribers[Frame] = Subscribers()
         self.connected = False
         self.problem: str | None = None
-        self.notes: list[str] = []  # of what a recording lost in its last round
+        self.notes: list[str] = []  # of what a recording lost in its last round, or a driver refused
         self.dropped = self.reconnects = 0
         self._due = self._recording_clock = 0.0
         self._newest: Frame | None = None
@@ -82,8 +82,8 @@ class Feed:
         self.connected, self.problem = False, problem
 
     def _play(self, stop: threading.Event) -> None:
-        for pixels, clock in self._paced(stop):
-            arrived = time.monotonic()
+        for pixels, clock, arrived in self._paced(stop):
+            self._take_notes()
             with self._change:
                 if self.problem:
                     log.info("Reading %s again.", self.source.name)
@@ -94,17 +94,20 @@ class Feed:
                 self._newest = frame = Frame(pixels, time.time(), clock, arrived)
                 self._change.notify_all()
             self.frames.publish(frame)
+        self._take_notes()
+
+    def _take_notes(self) -> None:
         notes = self.source.playback.notes
         for note in notes:
             if note not in self.notes:
                 log.warning("%s", note)
         self.notes = notes
 
-    def _paced(self, stop: threading.Event) -> Iterator[tuple[Pixels, float]]:
-        """Each frame when it is due, with its clock."""
+    def _paced(self, stop: threading.Event) -> Iterator[tuple[Pixels, float, float]]:
+        """Each frame when it is due, with its clock and its arrival."""
         usual_gap, last_time = 1 / self.source.rate if self.source.rate else 0.0, None
         self._overdue = time.monotonic() + SILENCE_SECONDS
-        for item in self.source.open():
+        for item, asked in self._timed(stop, usual_gap):
             self._overdue = math.inf
             gap = item.time - last_time if isinstance(item, VideoFrame) and last_time is not None else usual_gap
             self._due = max(self._due + gap, time.monotonic())
@@ -112,7 +115,16 @@ class Feed:
                 return
             if isinstance(item, VideoFrame):
                 last_time, self._recording_clock = item.time, self._recording_clock + gap
-                yield item.pixels, self._recording_clock
+                yield item.pixels, self._recording_clock, time.monotonic()
             else:
-                yield item, time.monotonic()
+                yield item, time.monotonic(), asked if self.source.lossless else time.monotonic()
             self._overdue = time.monotonic() + SILENCE_SECONDS
+
+    def _timed(self, stop: threading.Event, gap: float) -> Iterator[tuple[Pixels | VideoFrame, float]]:
+        """With the time of asking. An image is read only once it is due, because its file may be replaced."""
+        items = self.source.open()
+        while not (self.source.lossless and stop.wait(self._due + gap - time.monotonic())):
+            asked = time.monotonic()
+            if (item := next(items, None)) is None:
+                return
+            yield item, asked

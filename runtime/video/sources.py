@@ -1,39 +1,41 @@
 """What `--source` may name. A source's `name` is safe to show: it never holds a password."""
 
-import math
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.inputs import IMAGES_A_SECOND, VIDEO_SUFFIXES, find_images
-from cil.runtime.video.capture import captured_frames, import_opencv
+from cil.runtime.video.capture import ask_for, captured_frames, import_opencv
 from cil.runtime.video.reader import VideoFile, VideoFrame
+from cil.runtime.video.settings import CaptureSettings
+from cil.runtime.video.stream import SECURE_PORTS, stream_frames
 from cil.runtime.vision.contrast import ValueRange
 from cil.runtime.vision.images import IMAGE_SUFFIXES, read_image
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
-STREAM_TIMEOUT_MS = 5000
 CHOICES = "Give a camera (0, /dev/video0, csi://0), an rtsp:// or http:// URL, gst:PIPELINE, a video or a folder."
 _CSI = (
-    "nvarguscamerasrc sensor-id={} ! video/x-raw(memory:NVMM),width=1280,height=720,format=NV12,framerate=30/1"
+    "nvarguscamerasrc sensor-id={} ! video/x-raw(memory:NVMM),width={},height={},format=NV12,framerate={}/{}"
     " ! nvvidconv ! video/x-raw,format=BGRx"
 )
+_CSI_SIZE, _CSI_FPS = (1280, 720), 30
+_NO_SETTINGS = CaptureSettings()
 _SINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink max-buffers=1 drop=true sync=false"
 
 
 @dataclass
 class Playback:
-    """What passes between a recording and whoever plays it."""
+    """What passes between a source and whoever plays it."""
 
     value_range: ValueRange = "own"  # how its 16-bit and float frames are to become 8 bits
-    notes: list[str] = field(default_factory=list)  # what its last whole round has lost
+    notes: list[str] = field(default_factory=list)  # what its last whole round has lost, or its driver has refused
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,23 @@ class Source:
         return frame.pixels if isinstance(frame, VideoFrame) else frame
 
 
-def parse_source(text: str, *, folder: Path = Path(), may_be_unplugged: bool = False) -> Source:
+def parse_source(
+    text: str, *, folder: Path = Path(), may_be_unplugged: bool = False, settings: CaptureSettings = _NO_SETTINGS
+) -> Source:
     """A relative path starts at `folder`."""
     text = text.strip()
     if re.fullmatch(r"[0-9]{1,3}|/dev/(video[0-9]+|v4l/.+)", text):
-        return _usb(text, may_be_unplugged)
+        return _usb(text, may_be_unplugged, settings)
     if sensor := re.fullmatch(r"csi://([0-9]{1,2})", text, re.IGNORECASE):
-        return _gstreamer(text, _CSI.format(sensor[1]))
-    if text.startswith("gst:"):
-        return _gstreamer("the GStreamer pipeline", text.removeprefix("gst:"))
+        settings.allow("a CSI camera", "size", "fps")
+        rate = Fraction(settings.fps or _CSI_FPS).limit_denominator(1001)
+        return _gstreamer(text, _CSI.format(sensor[1], *(settings.size or _CSI_SIZE), *rate.as_integer_ratio()))
     scheme, separator, rest = text.partition("://")
     if separator and scheme.lower() in STREAM_SCHEMES:
-        return _stream(scheme.lower(), rest)
+        return _stream(scheme.lower(), rest, settings)
+    settings.allow("a pipeline, a video or a folder")
+    if text.startswith("gst:"):
+        return _gstreamer("the GStreamer pipeline", text.removeprefix("gst:"))
     if text and os.path.exists(path := folder / os.path.expanduser(text)):  # noqa: PTH110, PTH111 (pathlib's raise)
         return _recording(path)
     shown = "" if re.search(r"[:@=]", text) else f" {text!r}"  # a mistyped URL may hold a password
@@ -69,14 +76,15 @@ def parse_source(text: str, *, folder: Path = Path(), may_be_unplugged: bool = F
     raise CilError(f"--source{shown} is not a file, a folder or a known kind of camera. {CHOICES}")
 
 
-def _usb(text: str, may_be_unplugged: bool) -> Source:
+def _usb(text: str, may_be_unplugged: bool, settings: CaptureSettings) -> Source:
+    settings.allow("a USB camera", "size", "fps", "format")
     cv2, linux = import_opencv(), sys.platform == "linux"
     device = f"/dev/video{int(text)}" if linux and text.isdecimal() else text
     if linux and not may_be_unplugged and not Path(device).exists():
         raise CilError(f"There is no camera {device}. Plug it in, and list the cameras with: ls /dev/video*")
     target = (device, cv2.CAP_V4L2) if linux else (int(text) if text.isdecimal() else text,)
     remedy = "Plug it in, close other programs that use it, and check that this user is in the group `video`."
-    return _camera(device, remedy, *target)
+    return _camera(device, remedy, settings, *target)
 
 
 def _gstreamer(name: str, pipeline: str) -> Source:
@@ -87,40 +95,34 @@ def _gstreamer(name: str, pipeline: str) -> Source:
             "and use the system's OpenCV, as docs/jetson.md shows."
         )
     whole = pipeline if "appsink" in pipeline else pipeline + _SINK
-    return _camera(name, "Check the cable, and try the camera with gst-launch-1.0.", whole, cv2.CAP_GSTREAMER)
+    remedy = "Check the cable, and try the camera with gst-launch-1.0."
+    return _camera(name, remedy, _NO_SETTINGS, whole, cv2.CAP_GSTREAMER)
 
 
 def has_gstreamer() -> bool:
     return bool(re.search(r"GStreamer:\s*YES", import_opencv().getBuildInformation()))
 
 
-def _stream(scheme: str, rest: str) -> Source:
-    cv2 = import_opencv()
+def _stream(scheme: str, rest: str, settings: CaptureSettings) -> Source:
+    settings.allow(f"an {scheme}:// stream", "threads", *(("ca_file", "verify") if scheme in SECURE_PORTS else ()))
     # Cameras take passwords before the host, in the path and in the query, so only a plain host and port are shown.
     plain = re.fullmatch(r"(?:[^/?#]*@)?([\w.\-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?(?:[/?#][^@]*)?", rest)
     name = f"{scheme}://{plain[1]}{plain[2] or ''}" if plain else f"the {scheme} stream"
-    remedy = "Check its address, path and password. In a password, write / ? # as %2F %3F %23."
-    # Without these, a read can block for ever after a disconnect.
-    timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, STREAM_TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, STREAM_TIMEOUT_MS]
-    return _camera(name, remedy, f"{scheme}://{rest}", cv2.CAP_FFMPEG, timeouts, patience=STREAM_TIMEOUT_MS / 1000)
+    return Source(name, partial(stream_frames, f"{scheme}://{rest}", name, settings))
 
 
-def _camera(name: str, remedy: str, *target: object, patience: float = math.inf) -> Source:
+def _camera(name: str, remedy: str, settings: CaptureSettings, *target: object) -> Source:
+    playback = Playback()
+
     def frames() -> Iterator[Pixels]:
         capture = import_opencv().VideoCapture(*target)
         if not capture.isOpened():
             raise CilError(f"Cannot open {name}. {remedy}")
-        with closing(captured_frames(capture)) as captured:
-            deadline = math.inf
-            for frame in captured:
-                # A read that times out still succeeds, with an old frame, once for each of FFmpeg's threads.
-                if time.monotonic() >= deadline:
-                    break
-                yield frame
-                deadline = time.monotonic() + patience
+        playback.notes = ask_for(settings, capture, name)
+        yield from captured_frames(capture)
         raise CilError(f"No more frames come from {name}.")
 
-    return Source(name, frames)
+    return Source(name, frames, playback=playback)
 
 
 def _recording(path: Path) -> Source:

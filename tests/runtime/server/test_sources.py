@@ -4,8 +4,6 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -141,22 +139,6 @@ def test_a_csi_camera_is_asked_for_through_gstreamer(monkeypatch):
     ((pipeline, interface),) = calls
     assert pipeline.startswith("nvarguscamerasrc sensor-id=1 ") and "format=BGR ! appsink" in pipeline
     assert interface == cv2.CAP_GSTREAMER
-
-
-def test_a_stream_ends_at_the_first_read_that_times_out(monkeypatch):
-    clock, waits = [0], iter([6, 0.1, 5, 5])  # the first read may wait for a key frame
-
-    def read():
-        clock[0] += next(waits)
-        return True, flag()
-
-    monkeypatch.setattr(sources, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    monkeypatch.setattr(import_opencv(), "VideoCapture", Mock(return_value=(capture := Mock(read=read))))
-    frames = parse_source("rtsp://cam.example").open()
-    assert len(list(islice(frames, 2))) == 2
-    with pytest.raises(CilError, match="No more frames"):
-        next(frames)
-    capture.release.assert_called_once()
 
 
 def test_a_roi_outside_a_recording_is_refused_at_the_start(model, tmp_path):
