@@ -44,7 +44,9 @@ class Exported(NamedTuple):
     verified: bool | None
 
 
-def export_step(model: Path, format: str, out: Path | None, precision: str | None) -> Exported:
+def export_step(
+    model: Path, format: str, out: Path | None, precision: str | None, *, single_tile: bool = False
+) -> Exported:
     if format not in FORMATS:
         raise CilError(f"There is no format {format!r}. Choose one of: {', '.join(FORMATS)}.")
     chosen, folder = FORMATS[format], ModelFolder(model)
@@ -55,10 +57,18 @@ def export_step(model: Path, format: str, out: Path | None, precision: str | Non
         refuse_file(path)
 
     def write(snapshot: Snapshot) -> Exported:
+        if (tile := snapshot.manifest.settings.tile) and not single_tile:
+            raise CilError(
+                f"This model sees frames in tiles of {tile[0]}x{tile[1]} pixels, and an export takes one tile at a "
+                "time, so a whole frame would get a wrong answer. Serve it with `cil serve`, or give --single-tile "
+                "and cut the frames as docs/export.md says."
+            )
         return Exported(path, wanted, snapshot.hash, chosen.write(snapshot, path, wanted))
 
     return with_newest_step(folder, write)
 
 
-def export_model(model: Path, format: str, out: Path | None = None, precision: str | None = None) -> Path:
-    return export_step(model, format, out, precision).path
+def export_model(
+    model: Path, format: str, out: Path | None = None, precision: str | None = None, *, single_tile: bool = False
+) -> Path:
+    return export_step(model, format, out, precision, single_tile=single_tile).path

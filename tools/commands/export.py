@@ -19,13 +19,16 @@ def export(
     precision: Annotated[
         str | None, typer.Option("--precision", help="fp16 or fp32. By default, fp16 for trt and otherwise fp32.")
     ] = None,
+    single_tile: Annotated[
+        bool, typer.Option("--single-tile", help="Export a model that sees tiles. Your program must cut the frames.")
+    ] = False,
     model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
     """Write the model as an ONNX file, TensorRT engines or a Triton repository."""
     from cil.export.formats import export_step
 
-    done = export_step(model, format, out, precision)
+    done = export_step(model, format, out, precision, single_tile=single_tile)
     if as_json:
         document = {"format": format, "out": str(done.path), "precision": done.precision, "model_hash": done.model_hash}
         print_json(document if done.verified is None else {**document, "verified": done.verified})

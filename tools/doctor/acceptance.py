@@ -73,7 +73,8 @@ def learn(model: Path, work: Path, device: str, weights: Path | None) -> Iterato
 
 def export_and_serve(model: Path, work: Path, engines: list[str]) -> Iterator[Task]:
     for format in ["onnx", "trt"] if "trt" in engines else ["onnx"]:
-        arguments = ["export", "--json", "--format", format, "--model", model, "--out", work / f"export.{format}"]
+        arguments = ["export", "--json", "--single-tile", "--format", format, "--model", model]
+        arguments += ["--out", work / f"export.{format}"]
         yield _run(f"export {format}", arguments, lambda child: _report(child)["precision"])
     frame = io.BytesIO()
     Image.fromarray(draw_scene(CLASSES, FRAME_WH, np.random.default_rng(2))[0]).save(frame, "JPEG")
