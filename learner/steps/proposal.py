@@ -6,7 +6,7 @@ from cil.learner.steps.guard import Objection, refusal
 from cil.learner.steps.report import StepReport
 from cil.learner.steps.serving import Serving
 from cil.runtime.answers.prediction import Prediction
-from cil.runtime.answers.predictor import ImageLike, LoadedStep, _pixels
+from cil.runtime.answers.predictor import ImageLike, LoadedStep, as_pixels
 from cil.runtime.answers.region import Region
 from cil.runtime.engines.choice import open_engine
 from cil.runtime.errors import CilError
@@ -43,7 +43,7 @@ class Proposal:
         if step is None:
             assert self._onto is not None
             step = LoadedStep(open_engine(self._onto, "auto"), Region())
-        return step.predict(_pixels(image, step.manifest.settings.value_range))
+        return step.predict(as_pixels(image, step.manifest.settings.value_range))
 
     def _commit(self, writer: Writer, *, force: bool) -> StepReport:
         folder = writer.folder

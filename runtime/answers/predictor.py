@@ -34,9 +34,16 @@ class LoadedStep:
     def open(cls, folder: ModelFolder, engine: str, region: Region, *, threads: int | None = None) -> "LoadedStep":
         return cls(with_newest_step(folder, lambda snapshot: open_engine(snapshot, engine, threads=threads)), region)
 
+    @property
+    def reuses(self) -> bool:
+        """Whether `predict` takes up a camera's `Reuse`."""
+        return self.engine.reuses
+
     def predict(self, frame: Pixels, reuse: Reuse | None = None, clock: float | None = None) -> Prediction:
         """Without `reuse`, every patch is computed. `clock` is the frame's time in seconds, by default the present."""
-        answer, stretch = self.region.small_answer(frame, self.engine.run)
+        reuse = reuse if self.reuses else None
+        run = reuse.runner(self.engine, (self.region, frame.shape), clock) if reuse else self.engine.run
+        answer, stretch = self.region.small_answer(frame, run)
         area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
         return Prediction(
             answer.labels,
@@ -48,6 +55,8 @@ class LoadedStep:
             answer.confidence,
             answer.box_votes,
             stretch,
+            computed=reuse.computed if reuse else 1.0,
+            still=reuse is not None and reuse.still,
         )
 
 
@@ -87,10 +96,10 @@ class Predictor:
 
         A model that was taught from 16-bit or float images also takes such arrays, grey or RGB.
         """
-        return self._step.predict(_pixels(image, self._step.manifest.settings.value_range))
+        return self._step.predict(as_pixels(image, self._step.manifest.settings.value_range))
 
 
-def _pixels(image: ImageLike, value_range: ValueRange) -> Pixels:
+def as_pixels(image: ImageLike, value_range: ValueRange) -> Pixels:
     if isinstance(image, str | os.PathLike):
         return read_image(Path(image).expanduser(), value_range=value_range)
     if isinstance(image, Image.Image):

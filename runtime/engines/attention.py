@@ -1,23 +1,33 @@
-"""A backbone graph with ONNX Runtime's fused attention, for the CPU."""
+"""Finding a backbone graph's attention, and fusing it for ONNX Runtime on the CPU."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import onnx
-from onnx import NodeProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from cil.runtime.engines.int8 import RUNTIME_DOMAIN
 
 _QUERY = ("Transpose", "Reshape", "Mul")  # from the product of queries and keys, backwards
-_KEY = _VALUE = ("Transpose", "Reshape")
+_HEADS = ("Transpose", "Reshape")
 _RESULT = ("Reshape", "Transpose", "MatMul", "Softmax", "MatMul")
 
 
-def fuse_attention(graph: bytes) -> bytes:
-    """It looks for attention as export/graphs/vit.py spells it. A graph without any comes back as it is."""
-    model = onnx.load_from_string(graph)
-    makers = {node.output[0]: node for node in model.graph.node}
-    constants = {item.name: item for item in model.graph.initializer}
+class Attention(NamedTuple):
+    """Each list runs backwards, along the nodes' first inputs."""
+
+    result: list[NodeProto]
+    query: list[NodeProto]
+    key: list[NodeProto]
+    value: list[NodeProto]
+
+
+def find_attention(graph: GraphProto) -> Iterator[Attention]:
+    """As export/graphs/vit.py spells it."""
+    makers = {node.output[0]: node for node in graph.node}
 
     def chain(name: str, kinds: tuple[str, ...]) -> list[NodeProto]:
-        """The nodes behind a tensor, along their first inputs. Empty unless they are of these kinds."""
+        """The nodes behind a tensor. Empty unless they are of these kinds."""
         nodes = []
         for kind in kinds:
             if name not in makers or makers[name].op_type != kind:
@@ -26,14 +36,21 @@ def fuse_attention(graph: bytes) -> bytes:
             name = makers[name].input[0]
         return nodes
 
+    for node in list(graph.node):
+        if result := chain(node.output[0], _RESULT):
+            mixing, scoring = result[2], result[4]
+            parts = chain(scoring.input[0], _QUERY), chain(scoring.input[1], _HEADS), chain(mixing.input[1], _HEADS)
+            if all(parts):
+                yield Attention(result, *parts)
+
+
+def fuse_attention(graph: bytes) -> bytes:
+    """A graph without any comes back as it is."""
+    model = onnx.load_from_string(graph)
+    constants = {item.name: item for item in model.graph.initializer}
     spare: set[str] = set()
-    for node in model.graph.node:
-        if not (result := chain(node.output[0], _RESULT)):
-            continue
-        mixing, scoring = result[2], result[4]
-        query, key = chain(scoring.input[0], _QUERY), chain(scoring.input[1], _KEY)
-        if not (query and key and (value := chain(mixing.input[1], _VALUE))):
-            continue
+    for result, query, key, value in find_attention(model.graph):
+        node = result[0]
         width, head_width = (numpy_helper.to_array(constants[part.input[1]])[-1] for part in (node, key[-1]))
         fused = helper.make_node(
             "MultiHeadAttention",

@@ -7,19 +7,23 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from cil.runtime.files import cache_folder, write_atomically
-from cil.runtime.model.folder import sha256
+from cil.runtime.files import blaming, cache_folder, write_atomically
+from cil.runtime.model.folder import OBJECT_NAME, sha256
 from cil.runtime.model.manifest import canonical_json
 
 MAX_CACHE_BYTES = 2 * 2**30
 SEAL_BYTES = 32
+_CLASSLESS = "00000000"  # how the name of an entry begins if no class has left a trace in it
 
 log = logging.getLogger(__name__)
 
 
-def cached(key: Mapping[str, str], build: Callable[[], bytes], *, rebuild: bool = False) -> bytes:
+def cached(
+    key: Mapping[str, str], build: Callable[[], bytes], *, rebuild: bool = False, classless: bool = False
+) -> bytes:
     """`key` holds everything that the result depends on."""
-    path = cache_folder() / "engines" / sha256(canonical_json(key))
+    name = sha256(canonical_json(key))
+    path = cache_folder() / "engines" / (_CLASSLESS + name[len(_CLASSLESS) :] if classless else name)
     if not rebuild and (data := _read(path)) is not None:
         return data
     data = build()
@@ -32,6 +36,14 @@ def cached(key: Mapping[str, str], build: Callable[[], bytes], *, rebuild: bool 
             "Cannot keep the engine in %s: %s. Set CIL_CACHE to a writable folder.", path.parent, error.strerror
         )
     return data
+
+
+def clear_learned_engines() -> None:
+    """Delete every entry that may hold a class, of any model or release. Those still needed are built again."""
+    for path in (cache_folder() / "engines").glob("*"):
+        if OBJECT_NAME.fullmatch(path.name) and not path.name.startswith(_CLASSLESS):
+            with blaming(path):
+                path.unlink(missing_ok=True)
 
 
 def _seal(path: Path, data: bytes) -> bytes:

@@ -5,10 +5,12 @@ would agree with the reference. So the backbone is judged by its features, and t
 reach many classes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.engines.backend import Backend, EngineRefused, Stage
+from cil.runtime.engines.backend import NEXT, Backend, EngineRefused, Stage
 from cil.runtime.engines.cpu import CpuBackend
 from cil.runtime.vision.images import resize_image
 
@@ -29,7 +31,7 @@ def probe_image(size_wh: tuple[int, int], seed: int = 0) -> Pixels:
 
 
 def check_resize(backend: Backend, stage: Stage, size_wh: tuple[int, int]) -> None:
-    frame = probe_image((max(640, size_wh[0]), 480))  # wide enough to be no thumbnail
+    frame = probe_image((max(640, (size_wh[0] + 1) // 2), 480))  # wide enough to be no thumbnail
     found = backend.download(stage({"frame": frame})["image"])[0]
     if (error := np.abs(found.astype(int) - resize_image(frame, size_wh)).max()) > MAX_PIXEL_ERROR:
         raise _wrong(backend, f"its resized image is off by {error} grey levels")
@@ -39,12 +41,26 @@ def check_backbone(backend: Backend, stage: Stage, graph: bytes, size_wh: tuple[
     """Returns the probe's `image` and true `features`, so that later heads are checked without the backbone."""
     probe = {"image": probe_image(size_wh)[None]}
     expected = CpuBackend().load(graph, "backbone")(probe)["features"]
-    found = backend.download(stage(probe)["features"])
-    if not np.isfinite(found).all():
-        raise _wrong(backend, "its features hold NaN or infinity")
-    if (error := np.linalg.norm(found - expected) / np.linalg.norm(expected)) > MAX_FEATURE_ERROR:
-        raise _wrong(backend, f"its features are off by {error:.0%}")
+    _check_features(backend, stage(probe)["features"], expected, "features")
     return probe | {"features": expected}
+
+
+def check_partial(backend: Backend, stage: Stage, probe: dict[str, Array], patches: int) -> None:
+    """The probe goes in whole, and then half of it again, which must change nothing."""
+    tokens = np.arange(1 + patches, dtype=np.int32)
+    outputs: dict[str, Any] = {}
+    for chosen in (tokens, tokens[: 1 + patches // 2]):
+        kept = {name.removesuffix(NEXT): tensor for name, tensor in outputs.items() if name.endswith(NEXT)}
+        outputs = stage(kept | {"image": probe["image"], "tokens": chosen})
+    _check_features(backend, outputs["features"], probe["features"], "reused features")
+
+
+def _check_features(backend: Backend, tensor: Any, expected: Array, what: str) -> None:
+    found = backend.download(tensor)
+    if not np.isfinite(found).all():
+        raise _wrong(backend, f"its {what} hold NaN or infinity")
+    if (error := np.linalg.norm(found - expected) / np.linalg.norm(expected)) > MAX_FEATURE_ERROR:
+        raise _wrong(backend, f"its {what} are off by {error:.0%}")
 
 
 def check_head(backend: Backend, stage: Stage, graph: bytes, probe: dict[str, Array]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cil.runtime.arrays import Array
-from cil.runtime.engines.backend import EngineRefused, Part, Stage, first_line
+from cil.runtime.engines.backend import NEXT, EngineRefused, Part, Stage, first_line, is_transformer, with_state
 from cil.runtime.engines.cache import cached
 from cil.runtime.engines.packages import installed_versions, major_minor
 from cil.runtime.engines.processor import cores_switched_off
@@ -59,7 +59,7 @@ def session_options() -> Any:
 class CpuBackend:
     """Its stages may run on several threads at once."""
 
-    on_gpu = False
+    on_gpu = needs_checks = False
 
     def __init__(self, *, int8: bool = False, threads: int | None = None) -> None:
         self.name = "cpu-int8" if int8 else "cpu"
@@ -71,10 +71,10 @@ class CpuBackend:
         # Threads that spin on after a run take the cores from the next stage, and from decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # A planned block comes on top of the first run's buffers, and doubles the memory of a head's pixel scores.
-        options.enable_mem_pattern = part != "head"
+        options.enable_mem_pattern = part == "backbone"
         runtime = import_onnxruntime()
         try:
-            if part == "backbone":
+            if part == "backbone" or (part == "partial" and self._int8):
                 graph = _for_the_cpu(graph, int8=self._int8)
             session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no common base
@@ -83,11 +83,24 @@ class CpuBackend:
                 "Run `cil doctor`, or go back a step with `cil undo`."
             ) from error
         inputs, outputs = [item.name for item in session.get_inputs()], [item.name for item in session.get_outputs()]
+        shapes = {item.name: item.shape for item in session.get_inputs()}
 
         def run(tensors: Mapping[str, Any]) -> dict[str, Any]:
             return dict(zip(outputs, session.run(outputs, {name: tensors[name] for name in inputs}), strict=True))
 
-        return run
+        def run_in_place(tensors: Mapping[str, Any]) -> dict[str, Any]:
+            """ScatterND copies nothing where its output is its input."""
+            binding, tensors = session.io_binding(), with_state(tensors, shapes)
+            for name in inputs:
+                binding.bind_cpu_input(name, tensors[name])
+            binding.bind_output("features")
+            kept = {name: tensors[name.removesuffix(NEXT)] for name in outputs if name.endswith(NEXT)}
+            for name, array in kept.items():
+                binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+            session.run_with_iobinding(binding)
+            return kept | {"features": binding.get_outputs()[0].numpy()}
+
+        return run_in_place if part == "partial" else run
 
     def download(self, tensor: Any) -> Array:
         return np.asarray(tensor)
@@ -106,7 +119,8 @@ def _for_the_cpu(graph: bytes, *, int8: bool) -> bytes:
     if not int8 and b"Softmax" not in graph:
         return graph
     key = {name: sha256(resources.files("cil.runtime").joinpath(name).read_bytes()) for name in _REWRITERS}
-    return cached(key | {"graph": sha256(graph), "int8": str(int8)}, partial(_rewrite, graph, int8=int8))
+    key |= {"graph": sha256(graph), "int8": str(int8)}
+    return cached(key, partial(_rewrite, graph, int8=int8), classless=is_transformer(graph))
 
 
 def _rewrite(graph: bytes, *, int8: bool) -> bytes:

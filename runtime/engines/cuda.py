@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cil.runtime.arrays import Array
-from cil.runtime.engines.backend import EngineRefused, Part, Precision, Stage, engine_name, first_line
+from cil.runtime.engines.backend import EngineRefused, Part, Precision, Stage, engine_name, first_line, with_state
 from cil.runtime.engines.cpu import REINSTALL, import_onnxruntime, session_options
 from cil.runtime.engines.half import half_precision
 
@@ -21,7 +21,7 @@ LIBRARIES = (
 
 
 class CudaBackend:
-    on_gpu = True
+    on_gpu = needs_checks = True
     provider, device = PROVIDER, "cuda"
 
     def __init__(self, precision: Precision) -> None:
@@ -36,12 +36,13 @@ class CudaBackend:
                 self._runtime.preload_dlls()
 
     def load(self, graph: bytes, part: Part) -> Stage:
-        halved = part == "backbone" and self._precision == "fp16"
+        halved = part in ("backbone", "partial") and self._precision == "fp16"
         session = self._session(half_precision(graph) if halved else graph, tf32=halved)
         inputs, outputs = [item.name for item in session.get_inputs()], [item.name for item in session.get_outputs()]
+        shapes = {item.name: item.shape for item in session.get_inputs()}
 
         def run(tensors: Mapping[str, Any]) -> dict[str, Any]:
-            binding = session.io_binding()
+            binding, tensors = session.io_binding(), with_state(tensors, shapes)
             for name in inputs:
                 bind = binding.bind_cpu_input if isinstance(tensors[name], np.ndarray) else binding.bind_ortvalue_input
                 bind(name, tensors[name])

@@ -4,6 +4,8 @@ Each target pixel gathers the few source pixels under its filter. Products with 
 and at 3840×2160 would cost two thirds as much as the backbone.
 """
 
+import json
+
 import numpy as np
 import onnx.parser
 
@@ -70,8 +72,8 @@ _RESIZE_FIRST_AXIS = """
 """
 
 
-def resize_graph(size_wh: tuple[int, int]) -> bytes:
-    """`frame` UINT8 [H, W, 3] of any size, to `image` UINT8 [1, height, width, 3]. Like Pillow, it rounds twice."""
+def resize_graph(size_wh: tuple[int, int], largest_hw: tuple[int, int] = (2160, 3840)) -> bytes:
+    """`frame` UINT8 [H, W, 3] to `image` UINT8 [1, height, width, 3]. Like Pillow, it rounds twice."""
     width, height = size_wh
     rows, columns = _RESIZE_FIRST_AXIS.format(n="rows", axis="zero"), _RESIZE_FIRST_AXIS.format(n="columns", axis="one")
     model = onnx.parser.parse_model(_GRAPH.format(width=width, height=height, rows=rows, columns=columns))
@@ -84,4 +86,5 @@ def resize_graph(size_wh: tuple[int, int]) -> bytes:
         model.graph.initializer.extend(
             onnx.numpy_helper.from_array(value, f"{axis}_{name}") for name, value in constants.items()
         )
+    onnx.helper.set_model_props(model, {"largest_frame": json.dumps(largest_hw)})  # for a builder that must know
     return bytes(model.SerializeToString(deterministic=True))

@@ -1,6 +1,8 @@
 """TensorRT, through Polygraphy. Each graph is its own engine, so a new head leaves the backbone's engine alone."""
 
+import json
 import logging
+import math
 import os
 import sys
 import sysconfig
@@ -12,17 +14,30 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+import onnx
+
 from cil.runtime.arrays import Array
-from cil.runtime.engines.backend import EngineRefused, Part, Precision, Stage, engine_name, first_line
+from cil.runtime.engines.backend import (
+    KEPT,
+    NEXT,
+    EngineRefused,
+    Part,
+    Precision,
+    Stage,
+    engine_name,
+    first_line,
+    is_transformer,
+    with_state,
+)
 from cil.runtime.engines.cache import cached
-from cil.runtime.engines.engine import MAX_GPU_FRAME_HW
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.half import half_precision
 from cil.runtime.engines.packages import major_minor
 from cil.runtime.model.folder import sha256
 
 OLDEST_VERSION = (10, 3)
-FRAME_SHAPES = {"min": (1, 1, 3), "opt": (720, 1280, 3), "max": (*MAX_GPU_FRAME_HW, 3)}
+USUAL_TOKEN_SHARE = 1 / 8  # the count of patches that the partial engine is tuned for
 INSTALL = 'In a checkout of cil, run: pip install ".[gpu]". On a Jetson, see docs/jetson.md.'
 
 log = logging.getLogger(__name__)
@@ -81,7 +96,7 @@ def start_cuda_runtime() -> None:
 
 
 class TrtBackend:
-    on_gpu = True
+    on_gpu = needs_checks = True
 
     def __init__(self, precision: Precision) -> None:
         self.name, self._precision = engine_name("trt", precision), precision
@@ -94,10 +109,11 @@ class TrtBackend:
 
     def plan(self, graph: bytes, part: Part, *, rebuild: bool = False) -> bytes:
         """The serialised engine, for one image at a time."""
-        halved = part == "backbone" and self._precision == "fp16"
+        halved = part in ("backbone", "partial") and self._precision == "fp16"
         graph = half_precision(graph) if halved else graph
-        key = self.target | {"graph": sha256(graph), "tf32": str(halved), "frames": str(FRAME_SHAPES)}
-        return cached(key, lambda: self._build(graph, part, tf32=halved), rebuild=rebuild)
+        key = self.target | {"graph": sha256(graph), "tf32": str(halved)}
+        classless = part == "resize" or is_transformer(graph)
+        return cached(key, lambda: self._build(graph, part, tf32=halved), rebuild=rebuild, classless=classless)
 
     def load(self, graph: bytes, part: Part) -> Stage:
         plan = self.plan(graph, part)
@@ -115,17 +131,36 @@ class TrtBackend:
     def _build(self, graph: bytes, part: Part, *, tf32: bool) -> bytes:
         from polygraphy.backend.trt import CreateConfig, Profile, engine_bytes_from_network, network_from_onnx_bytes
 
-        if part == "backbone":
-            log.warning("Building the backbone's TensorRT engine. It can take minutes, and is kept for later.")
+        if part in ("backbone", "partial"):
+            log.warning("Building a TensorRT engine for the backbone. It can take minutes, and is kept for later.")
         with _explained(f"build the {part} engine"):
             builder, network, parser = network_from_onnx_bytes(graph, strongly_typed=True)
             profile = Profile()
-            for tensor in map(network.get_input, range(network.num_inputs)):
-                single = (1, *tuple(tensor.shape)[1:])
-                shapes = FRAME_SHAPES if tensor.name == "frame" else dict.fromkeys(FRAME_SHAPES, single)
-                profile.add(tensor.name, **shapes)
-            config = CreateConfig(tf32=tf32, profiles=[profile])  # no workspace limit: large sizes need over 1 GiB
-            return bytes(engine_bytes_from_network((builder, network, parser), config))
+            for name, shapes in _shape_ranges(graph, network).items():
+                profile.add(name, *shapes)
+            # No workspace limit, because large sizes need over 1 GiB.
+            config = CreateConfig(tf32=tf32, profiles=[profile])(builder, network)
+            # A new head has new weights and mostly the old shapes, so the kernels' timings hold.
+            key = self.target | {"timings": "kernels"}
+            timings = config.create_timing_cache(cached(key, bytes, classless=True))
+            config.set_timing_cache(timings, ignore_mismatch=False)
+            plan = bytes(engine_bytes_from_network((builder, network, parser), config))
+            cached(key, lambda: bytes(timings.serialize()), rebuild=True, classless=True)
+            return plan
+
+
+def _shape_ranges(graph: bytes, network: Any) -> dict[str, list[tuple[int, ...]]]:
+    """Each input's least, usual and largest shape."""
+    shapes = {tensor.name: tuple(tensor.shape) for tensor in map(network.get_input, range(network.num_inputs))}
+    ranges = {name: [(1, *shape[1:])] * 3 for name, shape in shapes.items()}
+    if "frame" in shapes:
+        (limit,) = onnx.load_from_string(graph).metadata_props
+        largest = (*json.loads(limit.value), 3)
+        ranges["frame"] = [(1, 1, 3), largest, largest]
+    if "tokens" in shapes:
+        tokens = next(shape[-2] for name, shape in shapes.items() if name.startswith(KEPT))
+        ranges["tokens"] = [(1,), (1 + math.ceil(USUAL_TOKEN_SHARE * (tokens - 1)),), (tokens,)]
+    return ranges
 
 
 def _deserialise(plan: bytes, part: Part) -> Any:
@@ -142,12 +177,27 @@ class _Runner:
         with _explained(f"start the {part} engine"):
             self._runner = TrtRunner(engine)
             self._runner.activate()
-        self._inputs = list(self._runner.get_input_metadata(use_numpy_dtypes=False))
+        inputs = self._runner.get_input_metadata(use_numpy_dtypes=False)
+        self._shapes = {name: tuple(item.shape) for name, item in inputs.items()}
         weakref.finalize(self, _release, self._runner)
 
     def __call__(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
-        feed = {name: tensors[name] for name in self._inputs}
-        return dict(self._runner.infer(feed, check_inputs=False, copy_outputs_to_host=False))
+        tensors = with_state(tensors, self._shapes)
+        feed = {name: tensors[name] for name in self._shapes}
+        outputs = dict(self._runner.infer(feed, check_inputs=False, copy_outputs_to_host=False))
+        kept = (name for name in feed if name.startswith(KEPT))
+        return outputs | {name + NEXT: _copied(outputs[name + NEXT], feed[name]) for name in kept}
+
+
+def _copied(output: Any, earlier: Any) -> Any:
+    """The runner's buffers serve every camera, so each camera's state goes to device memory of its own."""
+    from polygraphy import cuda
+
+    if isinstance(earlier, np.ndarray):
+        earlier = cuda.DeviceArray(output.shape, np.float32)
+        weakref.finalize(earlier, cuda.wrapper().free, earlier.ptr)
+    cuda.wrapper().memcpy(earlier.ptr, output.ptr, output.nbytes, cuda.MemcpyKind.DeviceToDevice)
+    return earlier
 
 
 def _release(runner: Any) -> None:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from unittest.mock import Mock, NonCallableMock
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from runtime.server.harness import flag, flag_labels
@@ -17,7 +18,10 @@ from support import BLUE, GREEN, RED, toy_step
 
 from cil.export.sample import sample_step
 from cil.runtime.engines.backend import EngineRefused
+from cil.runtime.engines.cache import clear_learned_engines
 from cil.runtime.engines.engine import Engine
+from cil.runtime.engines.partial import partial_graph
+from cil.runtime.engines.reuse import Reuse
 from cil.runtime.engines.trt import TrtBackend, import_tensorrt
 
 pytestmark = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
@@ -28,7 +32,7 @@ class Memory:
     """In place of the CUDA runtime."""
 
     def __init__(self):
-        self.blocks, self.copies = {}, []
+        self.blocks, self.copies, self.transfers = {}, [], []  # a transfer is to or from the host
 
     def malloc(self, nbytes):
         block = ctypes.create_string_buffer(max(1, nbytes))
@@ -40,6 +44,7 @@ class Memory:
 
     def memcpy(self, dst, src, nbytes, kind, stream_ptr=None):
         self.copies.append(nbytes)
+        self.transfers += [] if dst in self.blocks and src in self.blocks else [nbytes]
         ctypes.memmove(dst, src, nbytes)
 
     def create_stream(self):
@@ -91,7 +96,7 @@ def deserialise(graph):
         get_tensor_name=list(tensors).__getitem__,
         get_tensor_mode=modes.get,
         get_tensor_dtype=lambda name: getattr(trt, TYPES[tensors[name].type]),
-        get_tensor_shape=lambda name: [-1] * len(tensors[name].shape),
+        get_tensor_shape=lambda name: [side if isinstance(side, int) else -1 for side in tensors[name].shape],
         get_tensor_format=lambda *_: trt.TensorFormat.LINEAR,
         get_aliased_input_tensor=lambda _: None,
         is_shape_inference_io=lambda _: False,
@@ -160,3 +165,40 @@ def test_a_cached_engine_that_does_not_load_is_built_again(memory, step, monkeyp
     monkeypatch.setattr("polygraphy.backend.trt.engine_from_bytes", load)
     monkeypatch.setattr(TrtBackend, "plan", lambda self, graph, part, rebuild=False: graph if rebuild else b"stale")
     assert (Engine(TrtBackend("fp32"), step).run(flag()).labels == flag_labels()).all()
+
+
+def test_each_cameras_state_stays_on_the_device_and_goes_with_the_camera(memory):
+    engine, scenes = Engine(TrtBackend("fp32"), sample_step((112, 112), width=64, depth=2)), [flag(112, 112)]
+    scenes.append(np.ascontiguousarray(scenes[0][:, ::-1]))
+    cameras = [Reuse(), Reuse()]
+    for number in range(3):
+        for reuse, scene in zip(cameras, scenes, strict=True):
+            scene[number * 14 + 3, 3] = 255
+            memory.transfers.clear()
+            labels, transfers = reuse.runner(engine, None, 0)(scene).labels, list(memory.transfers)
+            assert (labels == engine.run(scene).labels).mean() > 0.99
+    state = 65 * 64 * 4
+    assert reuse.computed == 1 / 16 and state not in transfers
+    blocks = len(memory.blocks)
+    del cameras[0]
+    assert blocks - len(memory.blocks) == 5  # two blocks' keys and values, and one tap
+
+
+def test_the_resize_engine_grows_with_the_frames_that_arrive(memory, step, monkeypatch):
+    engine, limits = Engine(TrtBackend("fp32"), step), []
+    monkeypatch.setattr(TrtBackend, "plan", lambda self, graph, part: limits.append(graph) or graph)
+    for size in ((1280, 720), (1920, 1080), (640, 480), (1920, 1080)):
+        assert (engine.run(flag(*size)).labels == flag_labels()).all()
+    assert [onnx.load_from_string(graph).metadata_props[0].value for graph in limits] == ["[1080, 1920]"]
+
+
+def test_the_partial_graph_builds_and_forgetting_clears_only_heads(tmp_path, monkeypatch):
+    monkeypatch.setenv("CIL_CACHE", str(tmp_path))
+    backend, snapshot = TrtBackend("fp16"), sample_step((56, 42), width=64, depth=1)
+    plans = [
+        backend.plan(partial_graph(snapshot.read("backbone")), "partial"),
+        backend.plan(snapshot.read("head"), "head"),
+    ]
+    clear_learned_engines()
+    cache = b"".join(path.read_bytes() for path in (tmp_path / "engines").iterdir())
+    assert [plan in cache for plan in plans] == [True, False]
