@@ -36,7 +36,8 @@ class Named(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def records(self, classes: Sequence[ClassRecord]) -> list[ClassRecord | None]:
         """What each of its names stands for: the class that it meant before, else the one that has or had the name."""
         by_id = {record.id: record for record in classes}
-        by_name = {name_key(record.name): record for record in classes}
+        by_name = {name_key(name): record for record in classes for name in record.former_names}
+        by_name |= {name_key(record.name): record for record in classes}
         ids = self.class_ids or ("",) * len(self.classes)
         return [by_id.get(id_) or by_name.get(name_key(name)) for name, id_ in zip(self.classes, ids, strict=True)]
 

@@ -109,7 +109,10 @@ class Track:
         elapsed, noise = max(1e-3, seen.time - self.last.time), (POSITION_SIGMA * self.size) ** 2
         self.centre, self.velocity = seen.centre, (seen.centre - self.last.centre) / elapsed
         self._position_variance, self._covariance, self._speed_variance = noise, noise / elapsed, 2 * noise / elapsed**2
-        self.leapt = True
+        if self.leapt and not self.confirmed:  # it stays near where it leapt to, so the first sighting was not of it
+            self.news, self.leapt, self.confirmed = [self.last], False, True
+        else:
+            self.leapt = True
         self._note(seen)
 
     def _note(self, seen: Sighting) -> None:

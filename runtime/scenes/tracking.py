@@ -10,13 +10,14 @@ import numpy as np
 
 from cil.runtime.arrays import Array
 from cil.runtime.scenes.geometry import box_around, corners_of, overlap
+from cil.runtime.scenes.shapes import MAX_COORDINATE
 from cil.runtime.scenes.track import PRESENCE_SECONDS, Sighting, Track
 
 SHAPE_SIGMA = 0.35  # of the logarithm of a detection's width or height
 MAX_COST = 10.0  # twice the negative log-likelihood of the worst match that is accepted
 OTHER_CLASS_COST = 7.0  # so an object changes its class only where no other fits, and its place and shape agree well
 MAX_DETOUR = 1.5  # sizes between where a lost object should be and where it is found again
-MAX_LEAP = 8.0  # sizes that a new object may move in one frame
+MAX_LEAP = 8.0  # sizes that a new object may move in one frame, unless it is alone
 MAX_LEAP_STRETCH = 0.3  # by which the logarithms of its width and height may differ then
 SAME_OBJECT_IOU = 0.7
 
@@ -58,10 +59,11 @@ class Tracker:
 
     def _leaps(self, seen: Sequence[Sighting], spare: list[int]) -> dict[int, Track]:
         """Objects too fast for the filter: new ones, and those that start or stop at once."""
-        tracks = [track for track in self.tracks if track.misses == 1 and (track.confirmed or track.sightings == 1)]
+        tracks = [track for track in self.tracks if track.misses == 1]
         if not tracks or not spare:
             return {}
-        gains = np.array([[_leap_gain(track, seen[index]) for index in spare] for track in tracks])
+        reach = MAX_LEAP if len(seen) > 1 else MAX_COORDINATE
+        gains = np.array([[_leap_gain(track, seen[index], reach) for index in spare] for track in tracks])
         leaps = {spare[column]: track for column, track in _assign(tracks, spare, gains).items()}
         for index, track in leaps.items():
             track.leap(seen[index])
@@ -99,11 +101,13 @@ def _costs(tracks: Sequence[Track], seen: Sequence[Sighting]) -> Array:
     return np.where(impossible, np.inf, costs + OTHER_CLASS_COST * other_class)
 
 
-def _leap_gain(track: Track, seen: Sighting) -> float:
+def _leap_gain(track: Track, seen: Sighting, reach: float) -> float:
     if seen.value != track.last.value or abs(seen.log_shape - track.log_shape) > MAX_LEAP_STRETCH:
         return 0.0
-    # Nothing checks a confirmed track's leap, so it reaches only as far as a sudden start or stop would.
-    reach = 1 + abs(track.centre - track.last.centre) / track.size if track.confirmed else MAX_LEAP
+    if track.confirmed:  # nothing will check this leap, so it reaches only as far as a sudden start or stop would
+        reach = 1 + abs(track.centre - track.last.centre) / track.size
+    elif track.leapt:
+        reach = 1
     return reach - abs(seen.centre - track.last.centre) / track.size
 
 

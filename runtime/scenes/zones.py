@@ -72,7 +72,8 @@ class ZoneCounter:
             visit.handed_over = True
         elif visit.depth >= -1:
             visit.contrary = 0
-            if not rivals:  # else it is not known yet whose seconds these are
+            # Just outside, it may be leaving, or a neighbour's. Those seconds wait until that is known.
+            if visit.depth >= 0 or (not rivals and visit.time - visit.counted_until > HANDOVER_SECONDS):
                 self._count_seconds(visit, visit.time)
         else:
             visit.contrary += 1
