@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from cil.runtime.errors import CilError
 from cil.runtime.wording import count
 from cil.tools.console import (
     DEFAULT_MODEL,
@@ -18,7 +17,7 @@ from cil.tools.console import (
     print_note,
     print_table,
 )
-from cil.tools.region_options import RoiOption, TileOption
+from cil.tools.region_options import CameraOption, RoiOption, TileOption, ZonesOption, read_view
 
 app = typer.Typer()
 
@@ -32,32 +31,22 @@ def predict(
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Also write how sure the model is of each pixel.")
     ] = False,
-    zones: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Count in the zones and at the lines of this YAML file.")
-    ] = None,
-    camera: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --zones: which camera of a cameras file.")
-    ] = None,
+    zones: ZonesOption = None,
+    camera: CameraOption = None,
     roi: RoiOption = None,
     tile: TileOption = None,
+    reuse: Annotated[
+        bool, typer.Option("--reuse/--no-reuse", help="In a video, compute only the patches that changed.")
+    ] = True,
     model: ModelOption = DEFAULT_MODEL,
     engine: EngineOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Write a mask, or a class, for each image or video frame."""
-    from cil.runtime.answers.region import Region
+    """Write a mask or a class, and a verdict, for each image or video frame."""
     from cil.tools.predict import predict_into
 
     start, out = time.perf_counter(), out.expanduser()
-    region, layout = Region.parse(roi, tile), None
-    if zones:
-        from cil.runtime.cameras.config import read_camera_view
-
-        view = read_camera_view(zones.expanduser(), camera)
-        region = Region(region.roi_xywh or view.region.roi_xywh, region.tile_wh or view.region.tile_wh)
-        layout = view.layout
-    elif camera:
-        raise CilError("--camera chooses a camera of the file that --zones names. Give --zones FILE too.")
+    region, layout = read_view(zones, camera, roi, tile)
     summary = predict_into(
         source.expanduser(),
         out,
@@ -68,6 +57,7 @@ def predict(
         objects=objects,
         confidence=confidence,
         layout=layout,
+        reuse=reuse,
         say=print_note,
     )
     seconds = time.perf_counter() - start
@@ -75,6 +65,9 @@ def predict(
         print_json({**vars(summary), "out": str(out), "seconds": round(seconds, 3)})
     else:
         _print_totals(summary.totals)
+        if summary.verdicts:
+            tally = ", ".join(f"{number:,} {verdict}" for verdict, number in sorted(summary.verdicts.items())[::-1])
+            output.print(f"Verdicts: {tally}. The reasons are in {out / 'verdicts.csv'}", soft_wrap=True)
         images = count(summary.images, "image")
         output.print(f"Predicted {images} on {summary.engine} in {seconds:.1f} s, into {out}", soft_wrap=True)
 

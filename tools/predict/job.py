@@ -1,6 +1,7 @@
 """One run of `cil predict` over its images and videos.
 
-A picture is predicted on a worker thread, then tracked and listed in order, and then drawn on a worker again.
+A picture is predicted and its masks are written on worker threads. Then it is tracked, judged and listed in order,
+and drawn on a worker again.
 """
 
 from collections import Counter
@@ -15,17 +16,22 @@ from cil.runtime.answers.overlay import draw_overlay
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Pixels
+from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
 from cil.runtime.inputs import IMAGES_A_SECOND
 from cil.runtime.prefetch import prefetch
+from cil.runtime.scenes.layout import Layout
+from cil.runtime.scenes.rules import CANNOT_JUDGE, Judgement, judge
+from cil.runtime.scenes.scene import Scene
 from cil.runtime.scenes.tally import Tally
 from cil.runtime.vision.images import read_image
-from cil.tools.predict.outputs import Pictures, Tables, Wanted
+from cil.runtime.wording import count
+from cil.tools.predict.outputs import Pictures, Wanted
 from cil.tools.predict.plan import Input
-from cil.tools.predict.shapes import draw_shapes
+from cil.tools.predict.shapes import draw_layout, draw_verdict
+from cil.tools.predict.tables import Tables
 
 if TYPE_CHECKING:
-    from cil.runtime.scenes.scene import Scene
     from cil.runtime.video import VideoFile, VideoFrame
 
 
@@ -37,6 +43,7 @@ class PredictedImage:
     time: float  # seconds into its recording
     frame: "VideoFrame | None" = None
     tally: Tally | None = None
+    judgement: Judgement | None = None
 
 
 @dataclass
@@ -50,17 +57,18 @@ class PredictionRun:
     ahead: int  # images or frames in work at once
     advance: Callable[[], object]
     answered: int = 0
+    verdicts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     totals: list[dict[str, Any]] = field(default_factory=list)  # of each recording's zones and lines
 
     def run_images(self, images: Sequence[Input]) -> None:
-        """With zones, the images are the frames of one recording, as they are for the server."""
+        """With shapes to count in, the images are the frames of one recording, as they are for the server."""
 
         def write_overlay(answer: PredictedImage) -> None:
             self.pictures.write_overlay(answer.input.stem, self._draw(answer))
 
-        scene = self._new_scene() if self.wanted.layout and images else None
+        scene = Scene(self._layout) if self.wanted.counts_images and len(images) > 1 else None
         for _ in prefetch(write_overlay, self._follow(self._answer_images(images), scene, "."), self.ahead):
             pass
 
@@ -70,7 +78,8 @@ class PredictionRun:
         def draw(answer: PredictedImage) -> tuple[Pixels, float, float | None]:
             return np.asarray(self._draw(answer)), answer.time, answer.frame.duration if answer.frame else None
 
-        scene = self._new_scene() if self.wanted.needs_tracks else None
+        segments = self.step.manifest.settings.task == "segmentation"
+        scene = Scene(self._layout) if self.wanted.needs_objects and segments else None
         answers = self._follow(self._answer_frames(item, video), scene, item.path)
         target = self.pictures.overlay_path(item.stem, ".mp4")
         with VideoWriter(target, video.rate, like=video) as writer:
@@ -80,6 +89,10 @@ class PredictionRun:
         if writer.refitted:
             self.notes.append(f"{item.file} changes its size. In {target}, all frames are fitted into the first size.")
 
+    @property
+    def _layout(self) -> Layout:
+        return self.wanted.layout or Layout()
+
     def _answer_images(self, images: Sequence[Input]) -> Iterator[PredictedImage]:
         def run(numbered: tuple[int, Input]) -> PredictedImage | str:
             number, image = numbered
@@ -87,8 +100,9 @@ class PredictionRun:
                 pixels = read_image(image.file, value_range=self.step.manifest.settings.value_range)
             except CilError as error:
                 return str(error)
-            if isinstance(result := self._predict(pixels, image.stem), CilError):
+            if isinstance(result := self._predict(pixels), CilError):
                 return f"{image.file}: {result}"
+            self._write(image.stem, result)
             return PredictedImage(image, pixels, result, number / IMAGES_A_SECOND)
 
         for result in prefetch(run, enumerate(images), self.ahead):
@@ -99,16 +113,19 @@ class PredictionRun:
                 yield result
 
     def _answer_frames(self, item: Input, video: "VideoFile") -> Iterator[PredictedImage]:
-        def run(frame: "VideoFrame") -> PredictedImage | CilError:
-            result = self._predict(frame.pixels, item.frame_stem(frame.number))
-            return (
-                result
-                if isinstance(result, CilError)
-                else PredictedImage(item, frame.pixels, result, frame.time, frame)
-            )
+        def run(early: "tuple[VideoFrame, Prediction | CilError | None]") -> PredictedImage | CilError:
+            frame, result = early
+            if isinstance(result := result or self._predict(frame.pixels), CilError):
+                return result
+            self._write(item.frame_stem(frame.number), result)
+            return PredictedImage(item, frame.pixels, result, frame.time, frame)
 
-        frames, refusals = video.frames(self.step.manifest.settings.value_range), Counter[str]()
-        for position, result in enumerate(prefetch(run, frames, self.ahead)):
+        # Reuse needs the frames in order, so then this thread runs the engine, and the workers do the rest.
+        reuse = Reuse() if self.wanted.reuses else None
+        frames = video.frames(self.step.manifest.settings.value_range)
+        begun = ((frame, self._predict(frame.pixels, reuse, frame.time) if reuse else None) for frame in frames)
+        refusals = Counter[str]()
+        for position, result in enumerate(prefetch(run, begun, self.ahead)):
             self.advance()
             if isinstance(result, PredictedImage):
                 yield result
@@ -117,41 +134,55 @@ class PredictionRun:
                 return
             else:
                 refusals[str(result)] += 1
-        self.problems += [f"{item.file}, {count:,} of its frames: {cause}" for cause, count in refusals.items()]
+        self.problems += [f"{item.file}, {number:,} of its frames: {cause}" for cause, number in refusals.items()]
 
-    def _predict(self, pixels: Pixels, stem: str) -> Prediction | CilError:
+    def _predict(self, pixels: Pixels, reuse: Reuse | None = None, time: float | None = None) -> Prediction | CilError:
         try:
-            prediction = self.step.predict(pixels)
+            return self.step.predict(pixels, reuse, time)
         except CilError as error:  # such as a frame too small for --roi
             return error
-        self.pictures.write_masks(stem, prediction)
-        if self.wanted.needs_tracks:
-            _ = prediction.objects  # found here, so that the thread that keeps the order has less to do
-        return prediction
 
-    def _follow(self, answers: Iterable[PredictedImage], scene: "Scene | None", path: str) -> Iterator[PredictedImage]:
+    def _write(self, stem: str, prediction: Prediction) -> None:
+        self.pictures.write_masks(stem, prediction)
+        if self.wanted.needs_objects:
+            _ = prediction.objects  # found here, so that the thread that keeps the order has less to do
+
+    def _follow(self, answers: Iterable[PredictedImage], scene: Scene | None, path: str) -> Iterator[PredictedImage]:
         """Lists every answer, and yields those that are to be drawn."""
-        for number, answer in enumerate(answers):
-            if scene and number == 0:
-                height, width = answer.pixels.shape[:2]
-                self.notes += scene.layout.unseen_shapes(width, height)
-            tally = scene.update(answer.prediction, answer.time) if scene else None
+        sizes, declined, roi = set(), 0, self.step.region.roi_xywh
+        for answer in answers:
+            prediction, (height, width) = answer.prediction, answer.pixels.shape[:2]
+            tally = scene.update(prediction, answer.time) if scene else None
+            layout = tally.layout if tally else self._layout
+            if (width, height) not in sizes:
+                sizes.add((width, height))
+                self.notes += layout.problems(prediction.classes, (width, height), roi)
+            judgement = judge(prediction, layout, roi)
             frame = answer.frame.number if answer.frame else None
-            self.tables.add(answer.input.path, frame, answer.prediction, tally.objects if tally else None)
+            self.tables.add_answer(answer.input.path, frame, prediction, judgement)
+            if self.wanted.objects:
+                objects = tally.objects if tally else layout.admitted(prediction.objects, width, height)
+                found = [*objects, *prediction.unfamiliar_places]
+                self.tables.add_objects(answer.input.path, frame, found, layout.mm_per_pixel(width, height))
             self.answered += 1
+            self.verdicts.update(filter(None, [judgement.verdict]))
+            declined += prediction.verdict == CANNOT_JUDGE
             if self.wanted.overlay:
-                yield replace(answer, tally=tally)
-        if scene and self.wanted.layout:
+                yield replace(answer, tally=tally, judgement=judgement)
+        if scene and self.wanted.layout and (self._layout.shapes or not self._layout.rules):
             scene.finish()
-            self.totals.append({"path": path, **scene.totals()})
+            doubts = scene.doubts
+            if declined and self._layout.shapes:
+                doubts.append(f"The model could not judge {count(declined, 'frame')}. verdicts.csv says which and why.")
+            self.totals.append({"path": path, **scene.totals(), "doubts": doubts})
+            self.notes += [
+                f"The counts{'' if path == '.' else f' of {path}'} may be wrong. {doubt}" for doubt in doubts
+            ]
 
     def _draw(self, answer: PredictedImage) -> Image.Image:
         image = draw_overlay(answer.pixels, answer.prediction, answer.tally.objects if answer.tally else None)
-        if answer.tally and self.wanted.layout:
-            draw_shapes(image, self.wanted.layout, answer.tally)
+        if answer.prediction.segments:
+            draw_layout(image, answer.tally.layout if answer.tally else self._layout, answer.tally)
+        if answer.judgement and answer.judgement.verdict:
+            draw_verdict(image, answer.judgement.verdict)
         return image
-
-    def _new_scene(self) -> "Scene":
-        from cil.runtime.scenes.scene import Scene  # SciPy is slow to import, and masks alone do not need it
-
-        return Scene(self.wanted.layout) if self.wanted.layout else Scene()

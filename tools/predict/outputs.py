@@ -1,26 +1,17 @@
-"""The files of the output folder. Each appears whole or not at all."""
+"""What `cil predict` is asked for, and the files of each image or frame. Each appears whole or not at all."""
 
-import csv
-import io
-import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
-from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.overlay import encode_confidence, encode_jpeg, encode_mask
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.errors import CilError
-from cil.runtime.files import WholeFiles, write_together
+from cil.runtime.files import write_together
 from cil.runtime.scenes.layout import Layout
 from cil.tools.predict.plan import InputPlan
-
-OBJECT_COLUMNS = ("path", "frame", "id", "class", "score", "x", "y", "width", "height", "area")
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -30,14 +21,29 @@ class Wanted:
     overlay: bool = False
     objects: bool = False
     confidence: bool = False
-    layout: Layout | None = None  # zones and lines to count
+    layout: Layout | None = None  # zones and lines to count, and rules to judge by
+    reuse: bool = True
 
     @property
-    def needs_tracks(self) -> bool:
+    def needs_objects(self) -> bool:
         return self.objects or self.layout is not None
 
+    @property
+    def reuses(self) -> bool:
+        """A verdict never rests on an earlier frame's patches."""
+        return self.reuse and not (self.layout and self.layout.rules)
+
+    @property
+    def counts_images(self) -> bool:
+        """Photos of parts are no recording, so zones that only rules use count nothing there."""
+        if not (layout := self.layout):
+            return False
+        judged = {rule.zone for rule in layout.rules}
+        return bool(layout.lines) or any(zone.name not in judged for zone in layout.zones)
+
     def check_task(self, *, segments: bool) -> None:
-        flags = {"--objects": self.objects, "--confidence": self.confidence, "--zones": self.layout is not None}
+        places = self.layout is not None and bool(self.layout.shapes or not self.layout.rules)
+        flags = {"--objects": self.objects, "--confidence": self.confidence, "--zones": places}
         for flag, given in flags.items():
             if given and not segments:
                 raise CilError(
@@ -53,6 +59,7 @@ class Pictures:
     masks: bool
     confidence: bool
     overlays: bool
+    unfamiliar: bool
 
     def mask_path(self, stem: str) -> Path:
         return self.out / f"{stem}.png"
@@ -63,15 +70,20 @@ class Pictures:
     def confidence_path(self, stem: str) -> Path:
         return self.out / "confidence" / f"{stem}.png"
 
+    def unfamiliar_path(self, stem: str) -> Path:
+        return self.out / "unfamiliar" / f"{stem}.png"
+
     def refuse_overwriting(self, plan: InputPlan) -> None:
         stems = [*(image.stem for image in plan.images), *(video.frame_stem(0) for video in plan.videos)]
         targets = [self.mask_path(stem) for stem in stems if self.masks]
         targets += [self.confidence_path(stem) for stem in stems if self.confidence]
+        targets += [self.unfamiliar_path(stem) for stem in stems if self.unfamiliar]
         targets += [self.overlay_path(image.stem, ".jpg") for image in plan.images if self.overlays]
         targets += [self.overlay_path(video.stem, ".mp4") for video in plan.videos if self.overlays]
         for path, uses in Counter(targets).items():
             if uses > 1:
-                raise CilError(f"Two outputs would be {path}. Rename the input's folder named confidence.")
+                folder = path.relative_to(self.out).parts[0]
+                raise CilError(f"Two outputs would be {path}. Rename the input's folder named {folder}.")
         if existing := {_identity(path) for path in targets if path.exists()}:
             for item in (*plan.images, *plan.videos):
                 if item.file.exists() and _identity(item.file) in existing:
@@ -86,55 +98,16 @@ class Pictures:
                     "or learn another step, which writes a head that does."
                 )
             contents[self.confidence_path(stem)] = encode_confidence(prediction.confidence)
+        if self.unfamiliar and (unfamiliar := prediction.unfamiliar_map) is not None:
+            contents[self.unfamiliar_path(stem)] = encode_confidence((unfamiliar / 2).clip(0, 1))  # mid-grey is 1
         _write(contents)
 
     def write_overlay(self, stem: str, overlay: Image.Image) -> None:
         _write({self.overlay_path(stem, ".jpg"): encode_jpeg(overlay)})
 
 
-class Tables:
-    """The files about the whole run. They grow in `files`, and so appear only when the run has ended."""
-
-    def __init__(self, files: WholeFiles, out: Path, names: Sequence[str], *, segments: bool, objects: bool) -> None:
-        self._files, self._out = files, out
-        self._segments, self._lists_objects = segments, objects
-        if segments:
-            files.append(out / "classes.txt", "".join(f"{name}\n" for name in names).encode())
-        else:
-            self._append("predictions.csv", [("path", "class", "score")])
-        if objects:
-            self._append("objects.csv", [OBJECT_COLUMNS])
-
-    def add(self, path: str, frame: int | None, prediction: Prediction, tracked: Sequence[FoundObject] | None) -> None:
-        """`frame` is None for an image. `tracked` are the prediction's objects with their ids, if they have any."""
-        listed = _inert(path, "./")
-        if not self._segments:
-            name = _inert(prediction.names[int(prediction.labels)], "'")
-            where = listed if frame is None else f"{listed}#{frame}"
-            self._append("predictions.csv", [(where, name, f"{prediction.score:.4f}")])
-        if self._lists_objects:
-            rows = [
-                (listed, frame or 0, found.id, _inert(found.name, "'"), f"{found.score:.4f}", *found.box, found.area)
-                for found in (prediction.objects if tracked is None else tracked)
-            ]
-            self._append("objects.csv", rows)
-
-    def add_totals(self, totals: list[dict[str, Any]]) -> None:
-        self._files.append(self._out / "totals.json", f"{json.dumps(totals, indent=2)}\n".encode())
-
-    def _append(self, table: str, rows: Iterable[Sequence[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text).writerows(rows)
-        self._files.append(self._out / table, text.getvalue().encode(errors="backslashreplace"))
-
-
 def _write(contents: dict[Path, bytes]) -> None:
     write_together(contents, sync=False)  # waiting for the disk would take longer than a GPU takes for a frame
-
-
-def _inert(cell: str, prefix: str) -> str:
-    """A spreadsheet would run the cell as a formula."""
-    return prefix + cell if cell.startswith(_FORMULA_SIGNS) else cell
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -1,34 +1,44 @@
-"""Zones and lines, drawn over a frame with what they have counted so far."""
+"""Zones and lines, drawn over a frame with what they have counted so far, and its verdict."""
 
 from PIL import Image, ImageDraw
 
 from cil.runtime.answers.overlay import Tags, stroke_width
-from cil.runtime.scenes.layout import Layout, Line
+from cil.runtime.scenes.layout import Layout
 from cil.runtime.scenes.tally import Tally
 from cil.runtime.vision.lettering import legible
 
 _BARB = complex(-0.3, 0.25)  # from an arrow's tip, in units of its shaft
+_VERDICT_COLOURS = {"pass": (60, 200, 120), "fail": (200, 30, 40), "cannot judge": (255, 190, 50)}
 
 
-def draw_shapes(image: Image.Image, layout: Layout, tally: Tally) -> None:
+def draw_layout(image: Image.Image, layout: Layout, tally: Tally | None) -> None:
     tags = Tags(image)
-    for zone in layout.zones:
-        _stroke(image, [*zone.corners, zone.corners[0]])
-    for line in layout.lines:
-        _stroke(image, line.corners)
-        _stroke(image, _forward_arrow(line, 2 * tags.height))
-    for number, (zone, inside) in enumerate(zip(layout.zones, tally.zones, strict=True), start=1):
-        x, y = max(zone.points, key=lambda point: (point[1], -point[0]))  # the legend is at the top
-        counts = f"{sum(inside.counts.values())} inside, {sum(inside.entries.values())} entered"
-        tags.put([legible(zone.name, f"zone {number}"), counts], round(x), round(y))
-    for number, (line, crossed) in enumerate(zip(layout.lines, tally.lines, strict=True), start=1):
-        middle = sum(line.corners) / 2
-        counts = f"{sum(crossed.forward.values())} forward, {sum(crossed.backward.values())} backward"
-        tags.put([legible(line.name, f"line {number}"), counts], round(middle.real), round(middle.imag) + tags.height)
+    zones, lines = ([layout.corners(shape, *image.size) for shape in kind] for kind in (layout.zones, layout.lines))
+    for corners in zones:
+        _stroke(image, [*corners, corners[0]])
+    for corners in lines:
+        _stroke(image, corners)
+        _stroke(image, _forward_arrow(corners[0], corners[1], 2 * tags.height))
+    for number, (zone, corners) in enumerate(zip(layout.zones, zones, strict=True)):
+        lowest = max(corners, key=lambda corner: (corner.imag, -corner.real))  # the legend is at the top
+        inside = tally and tally.zones[number]
+        counts = f"{sum(inside.counts.values())} inside, {sum(inside.entries.values())} entered" if inside else ""
+        tags.put([legible(zone.name, f"zone {number + 1}"), counts], round(lowest.real), round(lowest.imag))
+    for number, (line, corners) in enumerate(zip(layout.lines, lines, strict=True)):
+        middle, crossed = sum(corners) / 2, tally and tally.lines[number]
+        counts = (
+            f"{sum(crossed.forward.values())} forward, {sum(crossed.backward.values())} backward" if crossed else ""
+        )
+        tags.put(
+            [legible(line.name, f"line {number + 1}"), counts], round(middle.real), round(middle.imag) + tags.height
+        )
 
 
-def _forward_arrow(line: Line, length: float) -> list[complex]:
-    start, end = line.corners
+def draw_verdict(image: Image.Image, verdict: str) -> None:
+    Tags(image).put([verdict.upper()], image.width, 0, colour=_VERDICT_COLOURS[verdict])
+
+
+def _forward_arrow(start: complex, end: complex, length: float) -> list[complex]:
     middle, shaft = (start + end) / 2, -1j * length * (end - start) / abs(end - start)
     tip = middle + shaft
     return [middle, tip, tip + shaft * _BARB, tip, tip + shaft * _BARB.conjugate()]

@@ -29,7 +29,14 @@ def test_a_folder_gives_palette_masks_at_the_original_size_without_torch(model, 
     )
     assert {"images": 2, "engine": "cpu"}.items() <= json.loads(result.stdout).items()
     out = tmp_path / "out"
-    assert written(out) == ["a.png", "classes.txt", "deep/b.v2.png", "overlays/a.jpg", "overlays/deep/b.v2.jpg"]
+    assert written(out) == [
+        "a.png",
+        "classes.txt",
+        "deep/b.v2.png",
+        "overlays/a.jpg",
+        "overlays/deep/b.v2.jpg",
+        "verdicts.csv",
+    ]
     with Image.open(out / "a.png") as mask:
         assert mask.mode == "P" and (np.asarray(mask) == flag_labels(256, 100)).all()
     assert (out / "classes.txt").read_text("utf-8") == "background\nred\ngrün\nblue\n"
@@ -39,14 +46,14 @@ def test_a_step_folder_is_read_without_its_masks(cil, model):
     save("step/images/a.jpg")
     save("step/masks/a.png")
     assert cil("predict", "step", "--out", "out").status == 0
-    assert written() == ["a.png", "classes.txt"]
+    assert written() == ["a.png", "classes.txt", "verdicts.csv"]
 
 
 def test_images_with_one_stem_keep_their_suffixes(cil, model):
     for name in ("a.jpg", "A.png", "b.jpg"):
         save(f"in/{name}")
     cil("predict", "in", "--out", "out")
-    assert written() == ["A.png.png", "a.jpg.png", "b.png", "classes.txt"]
+    assert written() == ["A.png.png", "a.jpg.png", "b.png", "classes.txt", "verdicts.csv"]
 
 
 def test_the_mask_is_upright_as_exif_says(cil, model):
@@ -81,7 +88,7 @@ def test_classification_writes_a_table_that_runs_no_formula(cil):
 def test_a_video_gives_a_mask_a_frame_and_an_overlay_video(cil, model):
     write_clip(Path("clip.mp4"), frames=3)
     assert cil("predict", "clip.mp4", "--out", "out", "--overlay").status == 0
-    assert written() == ["classes.txt", *(f"clip-00000{n}.png" for n in range(3)), "overlays/clip.mp4"]
+    assert written() == ["classes.txt", *(f"clip-00000{n}.png" for n in range(3)), "overlays/clip.mp4", "verdicts.csv"]
     assert (np.asarray(Image.open("out/clip-000002.png")) == flag_labels()).all()
     assert len(list(VideoFile(Path("out/overlays/clip.mp4")))) == 3
 
@@ -92,7 +99,7 @@ def test_broken_images_are_reported_together_and_cost_no_other_result(cil, model
     Path("in/link.png").symlink_to("nowhere")
     result = cil("predict", "in", "--out", "out")
     assert result.status == 2 and "empty.jpg" in result.err and "link.png" in result.err
-    assert written() == ["classes.txt", "good.png"]
+    assert written() == ["classes.txt", "good.png", "verdicts.csv"]
 
 
 @pytest.mark.parametrize(

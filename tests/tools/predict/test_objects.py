@@ -81,6 +81,35 @@ def test_shapes_that_cannot_count_get_a_note(cil, clip, zones, note):
     assert result.status == 0 and note in result.err
 
 
+def test_rules_give_each_image_a_verdict_and_a_scale_gives_millimetres(cil, clip):
+    Path("parts").mkdir()
+    for number in (0, 6):
+        Image.fromarray(scene(number)).save(f"parts/{number}.png")
+    rules = (
+        "scale: {points: [[0, 0], [20, 0]], mm: 5}\nrules:\n  =mark: {classes: red, zone: middle, longer_than: 2 mm}"
+    )
+    Path("zones.yaml").write_text(ZONES.partition("lines")[0] + rules)
+    result = cil("predict", "parts", "--out", "out", "--zones", "zones.yaml", "--objects", "--overlay", "--json")
+    assert json.loads(result.out)["verdicts"] == {"pass": 1, "fail": 1} and not Path("out/totals.json").exists()
+    assert Path("out/verdicts.csv").read_text("utf-8").splitlines() == [
+        "path,frame,verdict,reason,unfamiliarity",
+        "0.png,0,pass,No rule is broken.,",
+        "6.png,0,fail,'=mark: red of 2.5 mm in middle.,",
+    ]
+    assert [(row["id"], row["length_mm"], row["area_mm2"]) for row in rows()[:2]] == [
+        ("", "3.0", "9.0"),
+        ("", "2.5", "6.25"),
+    ]
+    assert "1 fail" in cil("predict", "parts/6.png", "--out", "one", "--zones", "zones.yaml").out
+
+
+def test_a_written_zones_file_follows_a_renamed_class(cil, clip):
+    Path("zones.yaml").write_text("lines: {gate: {points: [[32, 0], [32, 48]], classes: [red]}}")
+    assert cil("rename", "red", "rot").status == 0
+    result = json.loads(cil("predict", clip, "--out", "out", "--zones", "zones.yaml", "--json").out)
+    assert (result["totals"][0]["lines"][0]["forward"], result["notes"]) == ({"rot": 1}, [])
+
+
 def test_a_cameras_region_applies_and_its_shapes_are_drawn(cil, clip):
     camera = "source: clip.mp4\nroi: 0,0,64,24" + ZONES
     Path("site.yaml").write_text("cameras:\n  a:\n    source: clip.mp4\n  b:\n    " + camera.replace("\n", "\n    "))

@@ -52,7 +52,7 @@ def test_every_file_of_a_folder_gets_an_output_or_a_note(cil, model):
     assert result.status == 0 and "Skipped photo.heic" in result.err and "label4.txt and 2 more" in result.err
     assert len(json.loads(result.out)["skipped"]) == 8
     frames = {f"{stem}-00000{number}.png" for stem in ("a", "b.mkv", "deep/c") for number in range(2)}
-    assert set(map(str, folder_bytes(Path("out")))) == {"a.png", "b-000001.png", "classes.txt", *frames}
+    assert set(map(str, folder_bytes(Path("out")))) == {"a.png", "b-000001.png", "classes.txt", "verdicts.csv", *frames}
 
 
 def test_a_broken_video_in_a_folder_costs_no_other_result(cil):
