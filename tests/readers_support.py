@@ -245,5 +245,9 @@ def refusal(path, **options):
     return str(caught.value)
 
 
+def doubts(data):
+    return "\n".join(data.doubts)
+
+
 def notes(data):
     return "\n".join(data.warnings)

@@ -1,6 +1,6 @@
 """A labelled folder, as every reader yields it and every method takes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,28 @@ class Sample:
     objects: tuple[LabelledObject, ...] = ()  # empty where the labels do not tell objects apart
     partly_marked: tuple[int, ...] = ()  # labels that may also lie where the mask is 0
     unmasked_defect: str | None = None  # the kind of a bad part that has no mask. All its pixels are IGNORE
+    load_boxes: Callable[[], Mask] | None = None  # 1 where it is a filled box; for a class that has outlines too
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of a folder's files and labels. Those that are left out are counted by their reason."""
+
+    images: int
+    held_out_images: int
+    label_files: int
+    files_left_out: Mapping[str, int]
+    labels: int
+    held_out_labels: int
+    labels_left_out: Mapping[str, int]
+
+    def __str__(self) -> str:
+        files, labels = sum(self.files_left_out.values()), sum(self.labels_left_out.values())
+        return (
+            f"Images: {self.images:,} to learn, {self.held_out_images:,} held out. "
+            f"Labels: {self.labels:,} to learn, {self.held_out_labels:,} held out, {labels:,} left out. "
+            f"Other files: {self.label_files:,} read as labels, {files:,} left out."
+        )
 
 
 @dataclass(frozen=True)
@@ -49,8 +71,10 @@ class Dataset:
     digest: str  # 32 hex digits over pixels, masks and class names, in any order
     warnings: tuple[str, ...] = ()
     validation: "Dataset | None" = None  # a validation or test split: scored, never learned
-    boxed: tuple[int, ...] = ()  # labels without any outline: all their pixels are filled boxes
+    boxed: tuple[int, ...] = ()  # labels whose boxes are filled, and not yet outlined
     value_range: ValueRange = "own"  # under which its 16-bit and float images are loaded
+    account: Account | None = None  # of a folder
+    doubts: tuple[str, ...] = ()  # each stops a step, and names the flag that settles it
 
     @property
     def boxes_only(self) -> bool:

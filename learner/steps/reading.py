@@ -12,7 +12,7 @@ from cil.learner.data.dataset import Dataset
 from cil.learner.data.frames import Frame, frames_dataset
 from cil.learner.data.readers.deep_images import WantedRange
 from cil.learner.flags import check_choice_of_classes, check_task
-from cil.runtime.errors import CilError
+from cil.runtime.errors import CilError, raise_together
 from cil.runtime.model.folder import Snapshot
 
 
@@ -47,23 +47,33 @@ class ReadOptions:
         return cls(model, classes, background, wanted, mask_threshold, good, format, assume)
 
     def folder(self, path: Path, progress: Progress) -> Dataset:
-        if self.good:
-            return readers.read_good(path, value_range=self.value_range, progress=progress)
-        if self.background:
-            data = readers.read_background(path, value_range=self.value_range, progress=progress)
-        else:
-            data = self._labelled(path, progress, classes=self.classes)
+        """Its doubts are left to the caller."""
+        if not (self.good or self.background):
+            return self._suited(self._labelled(path, progress, classes=self.classes))
+        data = readers.read_unlabelled(
+            path,
+            good=self.good,
+            value_range=self.value_range,
+            mask_threshold=self.mask_threshold,
+            format=self.format,
+            assume=self.assume,
+            progress=progress,
+        )
         return self._suited(data)
 
     def step_data(self, source: str | os.PathLike[str] | Sequence[Frame] | Dataset, progress: Progress) -> Dataset:
         if isinstance(source, str | os.PathLike):
             data = self.folder(Path(source), progress)
+            if not progress.disable:
+                for line in (f"{data.where}: {data.format}. {data.account}", *(f"note: {x}" for x in data.warnings)):
+                    progress.console.print(line, markup=False, highlight=False, soft_wrap=True)
         elif isinstance(source, Dataset):
             data = self._suited(source)
         elif self.background or self.classes is not None:
             raise CilError("background and classes are for folders. Frames say themselves what they show.")
         else:
             data = self._suited(frames_dataset(source, self.model.manifest if self.model else None))
+        raise_together(data.where, data.doubts)
         if self.model is None and len(data.names) == 1 and not self.good:
             raise CilError(
                 f"{data.where} holds background alone, and there is no model to correct. Learn a class first."
@@ -73,6 +83,7 @@ class ReadOptions:
     def scoring_data(self, path: Path, progress: Progress) -> Dataset:
         """For --val."""
         data = self._suited(self._labelled(path, progress, scoring=True))
+        raise_together(data.where, data.doubts)
         if self.model and not any(self.model.manifest.find(name) for name in data.names[1:]):
             raise CilError(f"--val {data.where} labels none of the model's classes. Give a folder that does.")
         return data

@@ -72,7 +72,20 @@ def to_rgb(image: Image.Image) -> Pixels:
 def _values(image: Image.Image) -> Array:
     if image.mode in ("RGB", "F") or image.mode.startswith("I"):
         return np.asarray(image)
-    return np.asarray(image.convert("RGBA").convert("RGB"))
+    rgba = image.convert("RGBA")
+    return np.asarray((_on_plain_ground(rgba) if image.has_transparency_data else rgba).convert("RGB"))
+
+
+def _on_plain_ground(image: Image.Image) -> Image.Image:
+    """Alpha is dropped, unless that would hide the picture, as it hides black ink on a transparent black ground."""
+    rgba = np.asarray(image)
+    hidden, shown = rgba[rgba[..., 3] == 0, :3], rgba[rgba[..., 3] > 0, :3]
+    if not (hidden.size and shown.size):
+        return image
+    ground = np.median(hidden, axis=0)
+    if np.mean((np.abs(shown - ground) < 32).all(axis=1)) < 0.5 or (hidden != ground).any(axis=1).mean() > 0.5:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white" if ground.mean() < 128 else "black"), image)
 
 
 def upright_values(image: Image.Image, value_range: ValueRange = "own", *, in_place: bool = True) -> Array:

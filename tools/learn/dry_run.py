@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from cil.learner.mixture import recipe
 from cil.learner.steps.class_sizes import Sizing, size_step
 from cil.learner.steps.reading import ReadOptions
 from cil.learner.steps.records import is_learned
+from cil.runtime.errors import raise_together
 from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.model.manifest import Manifest
 from cil.runtime.progress import progress_bars
@@ -62,6 +63,7 @@ def describe_folder(
         print_json(summary)
     else:
         _print(data, summary)
+    raise_together(data.where, data.doubts)
 
 
 def _sizing(data: Dataset, snapshot: Snapshot | None, flags: FixedFlags) -> Sizing | None:
@@ -93,14 +95,15 @@ def _summarise(data: Dataset, manifest: Manifest | None) -> dict[str, Any]:
         "background_share": 100 * data.pixel_counts[0] / total,
         "ignored_share": 100 * (total - sum(data.pixel_counts)) / total,
         "already_learned": bool(manifest and is_learned(manifest, data)),
+        "account": data.account and asdict(data.account),
         "warnings": list(data.warnings),
+        "doubts": list(data.doubts),
     }
 
 
 def _print(data: Dataset, summary: dict[str, Any]) -> None:
-    held_out = f", and {summary['held_out_images']:,} held out for scoring" if data.validation else ""
-    images = count(len(data.samples), "image")
-    output.print(f"{data.where}: {data.format}, {data.task}, {images}{held_out}", soft_wrap=True)
+    output.print(f"{data.where}: {data.format}, {data.task}, {count(len(data.samples), 'image')}", soft_wrap=True)
+    output.print(str(data.account))
     rows = [
         (item["name"], "known" if item["known"] else "new", item["images"], item["share"])
         for item in summary["classes"]

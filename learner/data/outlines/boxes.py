@@ -1,4 +1,4 @@
-"""Masks for the classes that a data set labels with boxes alone."""
+"""Masks for the objects that a data set labels with a box alone."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rich.progress import Progress
 
-from cil.learner.data.dataset import IGNORE, RULED_OUT, Dataset, Mask, Sample
+from cil.learner.data.dataset import IGNORE, RULED_OUT, Dataset, LabelledObject, Mask, Sample
 from cil.learner.data.outlines.windows import Window
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError, needs_extra
@@ -45,12 +45,12 @@ def with_masks_for_boxes(data: Dataset, load_sam: SamLoader | None, progress: Pr
     for sample in progress.track(data.samples, description="Outlines"):
         image, mask = sample.load()
         outlines = _outline_sample(sam, image, sample, data.boxed)
-        values, counts = np.unique(_painted(mask, data.boxed, outlines), return_counts=True)
+        values, counts = np.unique(_painted(mask, sample, data.boxed, outlines), return_counts=True)
         found = np.where(values == RULED_OUT, 0, values).tolist()
         for label, area in zip(found, counts.tolist(), strict=True):
             pixels[label] += area
-        load = partial(_load, sample.load, data.boxed, outlines)
-        samples.append(replace(sample, load=load, labels=tuple(sorted(set(found) - {IGNORE}))))
+        load = partial(_load, sample, data.boxed, outlines)
+        samples.append(replace(sample, load=load, load_boxes=None, labels=tuple(sorted(set(found) - {IGNORE}))))
     note = f"Outlined {boxes} with SAM 2.1. --dry-run --out sheet.png shows the outlines; --fill-boxes fills instead."
     return replace(
         data,
@@ -68,8 +68,12 @@ def plan_for_boxes(data: Dataset, *, fill: bool) -> tuple[str, ...]:
 
 
 def _count_boxes(data: Dataset) -> str:
-    count = sum(item.label in data.boxed for sample in data.samples for item in sample.objects)
+    count = sum(len(_boxes(sample, data.boxed)) for sample in data.samples)
     return f"{count:,} {'box' if count == 1 else 'boxes'} of {some(repr(data.names[label]) for label in data.boxed)}"
+
+
+def _boxes(sample: Sample, boxed: Sequence[int]) -> list[LabelledObject]:
+    return [item for item in sample.objects if item.label in boxed and not item.outlined]
 
 
 def sam_loader(device: str, weights: Path | None) -> SamLoader:
@@ -91,7 +95,7 @@ def _outline_sample(sam: "Sam", image: Pixels, sample: Sample, boxed: Sequence[i
 
     outliner, outlines = Outliner(sam, image), []
     # From left to right, so that small neighbours share a crop.
-    for item in sorted((item for item in sample.objects if item.label in boxed), key=lambda item: item.box_xyxy):
+    for item in sorted(_boxes(sample, boxed), key=lambda item: item.box_xyxy):
         left, top, right, bottom = np.clip(item.box_xyxy, 0, sample.size_wh * 2).tolist()
         if left < right and top < bottom:
             box = left, top, right, bottom
@@ -101,16 +105,14 @@ def _outline_sample(sam: "Sam", image: Pixels, sample: Sample, boxed: Sequence[i
     return sorted(outlines, key=lambda outline: -outline.window.area)
 
 
-def _load(
-    load_filled: Callable[[], tuple[Pixels, Mask]], boxed: Sequence[int], outlines: Sequence[_Outline]
-) -> tuple[Pixels, Mask]:
-    image, mask = load_filled()
-    return image, _painted(mask, boxed, outlines)
+def _load(sample: Sample, boxed: Sequence[int], outlines: Sequence[_Outline]) -> tuple[Pixels, Mask]:
+    image, mask = sample.load()
+    return image, _painted(mask, sample, boxed, outlines)
 
 
-def _painted(mask: Mask, boxed: Sequence[int], outlines: Sequence[_Outline]) -> Mask:
-    """Only the filled boxes change: other classes' own outlines, and what is ignored, stay on top."""
-    filled = np.isin(mask, boxed)
+def _painted(mask: Mask, sample: Sample, boxed: Sequence[int], outlines: Sequence[_Outline]) -> Mask:
+    """Only the filled boxes change: drawn outlines, and what is ignored, stay on top."""
+    filled = np.isin(mask, boxed) & (sample.load_boxes() > 0 if sample.load_boxes else True)
     painted = np.where(filled, np.uint16(0), mask)
     for label, window, bits in outlines:
         inside = np.unpackbits(bits, axis=1, count=window.width).astype(bool)

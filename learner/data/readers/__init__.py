@@ -1,6 +1,6 @@
-"""Reading the folders and zips that labelling tools export. See docs/data.md.
+"""Reading the folders and zips that labelling tools export. See docs/data.md and docs/development/readers.md.
 
-A format is one module with `read(tree) -> Listing | None`, which answers None for a tree that is not its own.
+A format is one module with `read(tree, request) -> Listing | None`, which claims a tree only on positive evidence.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,26 +10,35 @@ from pathlib import Path
 from rich.progress import Progress
 
 from cil.learner.data.dataset import Dataset
-from cil.learner.data.readers import class_folders, class_table, coco, labelme, masks, voc, voc_xml, yolo
-from cil.learner.data.readers.assemble import assemble, build
-from cil.learner.data.readers.checking import check
-from cil.learner.data.readers.deep_images import WantedRange, settle_range
+from cil.learner.data.readers import class_folders, class_table, coco, labelme, masks, parts, voc, voc_xml, yolo
+from cil.learner.data.readers.assemble import assemble, assemble_unlabelled
+from cil.learner.data.readers.deep_images import WantedRange
 from cil.learner.data.readers.deep_images import wanted_range as wanted_range
 from cil.learner.data.readers.listing import Listing, background_entry
+from cil.learner.data.readers.request import Request, parse_assumptions
+from cil.learner.data.readers.scan import scan
+from cil.learner.data.readers.sense import refuse_masks
 from cil.learner.data.readers.tree import Tree
-from cil.learner.data.readers.unread import refuse_masks, refuse_shapes, why_no_labels
+from cil.learner.data.readers.unread import contents, unread_labels, unrecognised
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task
-from cil.runtime.wording import some
 
-Reader = Callable[[Tree], Listing | None]
-
-# At most one of these may claim a folder. LabelMe files with flags alone give a classification.
-SEGMENTATION: tuple[Reader, ...] = (masks.read, voc.read, coco.read, yolo.read, labelme.read)
-# Tried in turn when none does.
-CLASSIFICATION: tuple[Reader, ...] = (class_table.read, class_folders.read)
-
-_OTHER_IMAGES = (".avif", ".cr2", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".nef")
+# By their names in --format.
+READERS: dict[str, Callable[[Tree, Request], Listing | None]] = {
+    "masks": masks.read,
+    "voc": voc.read,
+    "coco": coco.read,
+    "yolo": yolo.read,
+    "labelme": labelme.read,
+    "voc-xml": voc_xml.read,
+    "parts": parts.read,
+    "csv": class_table.read,
+    "classes": class_folders.read,
+}
+# The first rank with a claim wins. Box files often lie beside masks or outlines, which say more.
+_SHAPES = (("parts",), ("masks", "voc", "coco", "yolo", "labelme"))
+_BOXES, _CLASSES = (("voc-xml",),), (("csv",), ("classes",))
+_NO_LABELS = "images"  # the format of --good and --background
 
 
 def read_dataset(
@@ -41,90 +50,78 @@ def read_dataset(
     mask_threshold: int | None = None,
     model_task: Task | None = None,
     format: str | None = None,
-    assume: Sequence[str] = (),
+    assume: str | Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Dataset:
     """Check a labelled folder or zip, and give its training split; with `scoring`, any held-out split."""
-    tree = _open(path)
-    listing = _segmentation(tree) or _boxes_or_classes(tree, for_classifier=model_task == "classification")
+    tree, request = (
+        Tree(path),
+        Request("scoring" if scoring else "classes", format, parse_assumptions(assume), model_task),
+    )
+    listing = _claim(
+        tree, request, _SHAPES + (_CLASSES + _BOXES if model_task == "classification" else _BOXES + _CLASSES)
+    )
+    if listing is None:
+        sample = map(
+            background_entry, dict.fromkeys([] if unread_labels(tree) else tree.images[:32] + tree.images[-32:])
+        )
+        refuse_masks(tree, scan(list(sample), "classification", None, look=True)[0], "classes")
+        raise unrecognised(tree, ", ".join(READERS))
+    if scoring and listing.task == "classification" and model_task == "segmentation":
+        listing = parts.from_classes(listing) or listing
     if mask_threshold is not None:
         masks.apply_threshold(listing, mask_threshold)
-    listing.warnings += _unread_images(tree)
-    return assemble(str(tree), listing, classes=classes, scoring=scoring, value_range=value_range, progress=progress)
-
-
-def read_background(path: Path, *, value_range: WantedRange = "fit", progress: Progress | None = None) -> Dataset:
-    """Images that show none of the classes. Labels are not needed; any that are there must be empty."""
-    tree = _open(path)
-    listing = _segmentation(tree) or voc_xml.read(tree)
-    if listing is None or listing.task == "classification":
-        _require_images(tree)
-        if listing is None:
-            refuse_shapes(tree)
-            refuse_masks(tree)
-        listing = Listing("images", "segmentation", list(map(background_entry, tree.images)))
-    checked = check(str(tree), listing, ("train", "validation", "test"), progress)
-    if drawn := checked.drawn():
-        raise CilError(
-            f"{tree} has labels that show {some(drawn)}, and --background is for images without any object. "
-            "Give it as --new-classes, or remove the images that show objects."
-        )
-    data = build(str(tree), checked, (), settle_range(str(tree), checked, value_range, learning=False))
-    return replace(data, warnings=(*dict.fromkeys(listing.warnings), *_unread_images(tree)))
-
-
-def read_good(path: Path, *, value_range: WantedRange = "fit", progress: Progress | None = None) -> Dataset:
-    """The good parts of a folder, each with a mask of 0."""
-    tree = _open(path)
-    _require_images(tree)
-    checked = check(
-        str(tree), Listing("images", "segmentation", list(map(background_entry, tree.images))), ("train",), progress
+    return assemble(
+        str(tree),
+        listing,
+        classes=classes,
+        scoring=scoring,
+        value_range=value_range,
+        progress=progress,
+        files=tree.files,
     )
-    return build(str(tree), checked, (), settle_range(str(tree), checked, value_range, learning=True))
 
 
-def _open(path: Path) -> Tree:
-    tree = Tree(path)
+def read_unlabelled(
+    path: Path,
+    *,
+    good: bool = False,
+    value_range: WantedRange = "fit",
+    mask_threshold: int | None = None,
+    format: str | None = None,
+    assume: str | Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Dataset:
+    """Images that show none of the classes, or with `good`, a folder's good training parts. Labels are not needed."""
+    tree, request = Tree(path), Request("good" if good else "background", format, parse_assumptions(assume))
+    listing = None if format == _NO_LABELS else _claim(tree, request, _SHAPES + _BOXES + _CLASSES * good)
+    if listing is None and format is None and (found := unread_labels(tree)):
+        raise CilError(f"{found} If no image of {tree} shows a class or a defect, give --format {_NO_LABELS}.")
+    if listing and listing.task == "classification":
+        if (as_parts := parts.from_classes(listing)) is None and good and listing.format != class_folders.FORMAT:
+            raise CilError(f"{tree} has no class called good, ok or normal. Give a folder of the good parts alone.")
+        listing = as_parts if good else None
+    listing = listing or parts.plain(tree, request)
+    if mask_threshold is not None:
+        masks.apply_threshold(listing, mask_threshold)
+    return assemble_unlabelled(str(tree), listing, value_range, progress, tree.files)
+
+
+def _claim(tree: Tree, request: Request, ranks: Sequence[Sequence[str]]) -> Listing | None:
+    if request.format is not None and request.format not in READERS:
+        raise CilError(f"cil reads no format {request.format!r}. Give --format one of: {', '.join(READERS)}.")
     if not tree.files:
         raise CilError(f"{tree} is empty. Give a folder that holds images.")
-    return tree
-
-
-def _segmentation(tree: Tree) -> Listing | None:
-    listings = [listing for read in SEGMENTATION if (listing := read(tree))]
-    if len(listings) > 1:
-        found = (f"{item.format} ({item.entries[0].label})" if item.entries else item.format for item in listings)
-        raise CilError(
-            f"{tree} holds labels in more than one format: {' and '.join(found)}. "
-            "Give the folder of one export, or move the other labels out."
-        )
-    if listings and not listings[0].entries:
-        _require_images(tree)
-    return listings[0] if listings else None
-
-
-def _boxes_or_classes(tree: Tree, *, for_classifier: bool) -> Listing:
-    """Box files come after every other format of shapes: they often lie beside masks or outlines, which say more."""
-    readers = (*CLASSIFICATION, voc_xml.read) if for_classifier else (voc_xml.read, *CLASSIFICATION)
-    listing = next(filter(None, (read(tree) for read in readers)), None)
-    if listing and listing.format != class_folders.FORMAT:
-        return listing
-    # Almost any layout has folders. They are surely classes if there are several, and the model is a classifier.
-    _require_images(tree)
-    if not (for_classifier and listing and listing.entries and len(listing.entries[0].legend.declared()) > 1):
-        refuse_shapes(tree)
-    refuse_masks(tree)
-    if listing is None:
-        raise why_no_labels(tree)
-    return listing
-
-
-def _require_images(tree: Tree) -> None:
+    for rank in [[request.format]] if request.format else ranks:
+        claims = {name: listing for name in rank if (listing := READERS[name](tree, request))}
+        if len(claims) > 1:
+            found = " and ".join(f"{listing.format} (--format {name})" for name, listing in claims.items())
+            raise CilError(f"{tree} holds labels in more than one format: {found}. Choose one with that flag.")
+        for listing in claims.values():
+            if listing.entries or tree.images:
+                return replace(listing, request=request)
     if not tree.images:
-        found = some(sorted({file.suffix or file.stem for file in tree.files}))
-        raise CilError(f"{tree} has no images, only {found} files. Add JPEG, PNG, BMP, TIFF, WebP or PNM images.")
-
-
-def _unread_images(tree: Tree) -> list[str]:
-    files = tree.with_suffix(*_OTHER_IMAGES)
-    return [f"Images of a kind that cil cannot read are left out: {some(files, 2)}. Convert them."] if files else []
+        raise CilError(f"{tree} has no images, only {contents(tree)}. Add JPEG, PNG, BMP, TIFF, WebP or PNM images.")
+    if request.format:
+        raise CilError(f"{tree} has nothing for --format {request.format}: it holds {contents(tree)}. Leave it out.")
+    return None

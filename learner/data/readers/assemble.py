@@ -2,18 +2,21 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from rich.progress import Progress
 
 from cil.learner.data.dataset import IGNORE, Dataset, LabelledObject, Sample
+from cil.learner.data.readers.account import with_account
 from cil.learner.data.readers.checking import Checked, check
 from cil.learner.data.readers.deep_images import WantedRange, settle_range
 from cil.learner.data.readers.layout import Split
-from cil.learner.data.readers.listing import Legend, Listing
-from cil.learner.data.readers.scan import Scanned, load
+from cil.learner.data.readers.listing import Listing
+from cil.learner.data.readers.scan import Scanned, load, load_mask
+from cil.learner.data.readers.sense import check_sense, refuse_masks
+from cil.learner.data.readers.tree import File
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED, name_key, rejection_name
 from cil.runtime.vision.contrast import ValueRange
@@ -28,33 +31,66 @@ def assemble(
     scoring: bool,
     value_range: WantedRange = "fit",
     progress: Progress | None,
+    files: Sequence[File] = (),
 ) -> Dataset:
     sizes = Counter(entry.split for entry in listing.entries)
     splits = {*sizes, *(split for split, _ in listing.problems)}
     held_out: Split | None = "validation" if "validation" in splits else "test" if "test" in splits else None
     if held_out and not scoring and splits.isdisjoint({"train", None}):
-        raise CilError(
-            f"{where} has only a {held_out} split, and cil never learns from one. "
-            "Add a training split, or rename this one to train."
-        )
+        raise _nothing_to_learn(where, held_out)
     main: Split = held_out if scoring and held_out else "train"
     checked = check(where, listing, {main, held_out or main}, progress)
+    refuse_masks(where, checked.items, "classes")
     if held_out == "validation" and sizes["test"]:
         listing.warnings.append(f"The test split ({sizes['test']:,} images) is neither learned nor scored.")
     part = checked.of_split(main)
     title = where if main == "train" else f"{where} ({main} split)"
+    if not part.items:
+        raise CilError(f"{title} has only copies of training images. To score those, give the training folder.")
     names = _choose_classes(title, part, classes, scoring)
-    listing.warnings += _repeated_images(checked)
+    check_sense(title, part)
     settled = settle_range(title, part, value_range, learning=not scoring)
-    data = build(title, part, names, settled)
+    data = _build(title, part, names, settled, scoring=scoring)
     if held_out and not scoring:
-        rest = checked.of_split(held_out)
-        learned = {name_key(name) for name in names}
+        rest, learned = checked.of_split(held_out), set(map(name_key, names))
         if scored := [name for name in rest.drawn() if name_key(name) in learned]:
-            data = replace(data, validation=build(f"{where} ({held_out} split)", rest, scored, settled))
+            data = replace(data, validation=_build(f"{where} ({held_out} split)", rest, scored, settled, scoring=True))
         else:
             listing.warnings.append(f"The {held_out} split shows none of these classes, so it is not scored.")
-    return replace(data, warnings=tuple(dict.fromkeys(listing.warnings)))
+    return with_account(data, files, listing, part.items)
+
+
+def assemble_unlabelled(
+    where: str, listing: Listing, value_range: WantedRange, progress: Progress | None, files: Sequence[File]
+) -> Dataset:
+    """For --good, the training images that show no class. For --background, all images, and none may show one."""
+    good = listing.request.purpose == "good"
+    if good and listing.entries and all(entry.split != "train" for entry in listing.entries):
+        raise _nothing_to_learn(where, listing.entries[0].split)
+    if not good:
+        listing.entries = [replace(entry, split="train") for entry in listing.entries]
+    part = check(where, listing, ["train"], progress)
+    refuse_masks(where, part.items, "images")
+    shown = {item: part.shown(item) for item in part.items}
+    bad = [item.entry.image for item, names in shown.items() if names - {BACKGROUND} and (good or item.entry.kind)]
+    if not good and (found := part.drawn() or bad):
+        raise CilError(
+            f"{where} has labels that show {some(found)}, and --background is for images without any object. "
+            "Give it as --new-classes, or remove the images that show objects."
+        )
+    listing.leave_out("Parts that are not labelled as good", bad, meant=True)
+    part = replace(part, items=[item for item in part.items if item.entry.image not in listing.left_out])
+    if not part.items:
+        raise CilError(f"{where} has no good part to learn: each image shows a class. Give a folder of good parts.")
+    data = _build(where, part, (), settle_range(where, part, value_range, learning=good), scoring=False)
+    return with_account(data, files, listing, part.items)
+
+
+def _nothing_to_learn(where: str, split: Split) -> CilError:
+    return CilError(
+        f"{where} has only a {split} split, and cil never learns from one. "
+        "Add a training split, or rename this one to train."
+    )
 
 
 def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, scoring: bool) -> list[str]:
@@ -68,7 +104,7 @@ def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, sc
         known = {name_key(name): known[name_key(name)] for name in classes}
     names = [name for name in drawn if name_key(name) in known]
     absent = [known[key] for key in known.keys() - map(name_key, names)]
-    ignored = not drawn and any(IGNORED in meanings.values() for meanings in part.meanings.values())
+    ignored = not drawn and any(IGNORED in part.shown(item) for item in part.items if not item.entry.kind)
     # Background alone can be scored, since it shows false alarms. Learning it would train the old classes away.
     if not names and (ignored or classes or not scoring):
         cause = f"declares {some(sorted(absent))}, and no image shows any." if absent else "has no labelled object."
@@ -82,29 +118,25 @@ def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, sc
     return names
 
 
-def _repeated_images(checked: Checked) -> list[str]:
-    first: dict[bytes, Scanned] = {}
-    leaked, torn = [], []
-    for item in checked.items:
-        twin = first.setdefault(item.image_hash, item)
-        if twin.entry.split != item.entry.split:
-            leaked.append(f"{twin.entry.image} = {item.entry.image}")
-        elif twin.entry.legend is item.entry.legend and twin.regions != item.regions:
-            torn.append(f"{twin.entry.image} = {item.entry.image}")
-    causes = {
-        "Held-out images are also in the training split, so the score will be too high": leaked,
-        "The same image appears with different labels": torn,
-    }
-    return [f"{cause}: {some(pairs, 2)}." for cause, pairs in causes.items() if pairs]
-
-
-def build(where: str, part: Checked, classes: Sequence[str], value_range: ValueRange) -> Dataset:
+def _build(where: str, part: Checked, classes: Sequence[str], value_range: ValueRange, *, scoring: bool) -> Dataset:
     """Any class but `classes` becomes "none of these". In classification its images are left out."""
     task = part.listing.task
     label_of = {name: label for label, name in enumerate(classes, 1)}
     keys = {0: "", IGNORE: "\n", **{label: name_key(name) for name, label in label_of.items()}}
-    outlined = _outlined_classes(part)
-    tables = {legend: _label_table(part, legend, label_of, outlined) for legend in part.meanings}
+    codes = {(item.entry.legend, region.code) for item in part.items for region in item.regions}
+    boxed = {part.meanings[legend][code] for legend, code in codes if code in legend.boxes} & label_of.keys()
+    mixed = {part.meanings[legend][code] for legend, code in codes if code not in legend.boxes} & boxed
+    labels = label_of | ({IGNORED: IGNORE} if part.reserved else {})
+    # A step outlines every box. A score has no outliner, so it cannot tell which of a box's pixels are right.
+    unscored = mixed if scoring else set()
+    tables = {
+        legend: {
+            code: IGNORE if code in legend.boxes and name in unscored else labels.get(name, 0)
+            for code, name in names.items()
+        }
+        for legend, names in part.meanings.items()
+    }
+    are_boxes = {legend: {code: int(code in legend.boxes) for code in table} for legend, table in tables.items()}
     pixels: Counter[int] = Counter()
     samples: list[tuple[bytes, Sample]] = []
     image_bytes = 0
@@ -114,6 +146,7 @@ def build(where: str, part: Checked, classes: Sequence[str], value_range: ValueR
         for region in item.regions:
             fingerprints[table[region.code]] += region.fingerprint
         if task == "classification" and 0 in fingerprints:
+            part.listing.leave_out("Images of classes that are not learned", [item.entry.image], meant=True)
             continue
         for region in item.regions:
             pixels[table[region.code]] += region.pixels
@@ -126,13 +159,18 @@ def build(where: str, part: Checked, classes: Sequence[str], value_range: ValueR
             size_wh=item.size_wh,
             labels=tuple(sorted(fingerprints.keys() - {IGNORE})),
             objects=_objects(item, part.meanings[item.entry.legend], label_of),
+            unmasked_defect=item.entry.kind if task == "segmentation" else None,
+            load_boxes=partial(load_mask, item, task, are_boxes[item.entry.legend]) if mixed else None,
         )
         samples.append((content, sample))
     if pixels.keys() == {IGNORE}:
         raise CilError(f"{where} has only ignored pixels. Label the objects, and give the rest the value 0.")
     samples.sort(key=lambda pair: pair[0])
-    boxed = tuple(label for name, label in label_of.items() if name not in outlined)
-    part.listing.warnings += _ignored_boxes((sample for _, sample in samples), boxed)
+    if unscored:
+        names = some(sorted(unscored))
+        part.listing.warnings.append(
+            f"Some objects of {names} have a box and no outline, and their pixels are not scored."
+        )
     return Dataset(
         where=where,
         format=part.listing.format,
@@ -142,40 +180,12 @@ def build(where: str, part: Checked, classes: Sequence[str], value_range: ValueR
         pixel_counts=tuple(pixels[label] for label in range(len(classes) + 1)),
         image_bytes=image_bytes,
         digest=hashlib.sha256(task.encode() + b"".join(content for content, _ in samples)).hexdigest()[:32],
-        boxed=boxed,
+        boxed=tuple(sorted(label_of[name] for name in boxed - unscored)),
         value_range=value_range,
     )
 
 
-def _outlined_classes(part: Checked) -> set[str]:
-    codes = {(item.entry.legend, region.code) for item in part.items for region in item.regions}
-    names = {part.meanings[legend][code] for legend, code in codes if not legend.is_box(code)}
-    return names.difference(part.reserved)
-
-
-def _label_table(
-    part: Checked, legend: Legend, label_of: Mapping[str, int], outlined: Collection[str]
-) -> dict[int, int]:
-    """A box stands in for an outline only where its class has none. Beside outlines it would blur what they teach."""
-    table = {}
-    for code, name in part.meanings[legend].items():
-        asks_to_be_ignored = name == IGNORED and name in part.reserved
-        box_among_outlines = legend.is_box(code) and name in outlined
-        table[code] = IGNORE if asks_to_be_ignored or box_among_outlines else label_of.get(name, 0)
-    return table
-
-
 def _objects(item: Scanned, names: Mapping[int, str], label_of: Mapping[str, int]) -> tuple[LabelledObject, ...]:
     """In an order that the label file's own does not change."""
-    found = ((label_of.get(names[code], 0), box, not item.entry.legend.is_box(code)) for code, box in item.objects)
+    found = ((label_of.get(names[code], 0), box, code not in item.entry.legend.boxes) for code, box in item.objects)
     return tuple(LabelledObject(label, box, outlined) for label, box, outlined in sorted(found) if label)
-
-
-def _ignored_boxes(samples: Iterable[Sample], boxed: Collection[int]) -> list[str]:
-    files = [
-        sample.name
-        for sample in samples
-        if any(not found.outlined and found.label not in boxed for found in sample.objects)
-    ]
-    cause = "Some objects of an outlined class have a box and no outline, and the pixels in those boxes are ignored"
-    return [f"{cause}: {some(sorted(files), 2)}."] if files else []

@@ -1,13 +1,13 @@
 """Reading every file of a listing, naming its codes, and the one report of all problems."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rich.progress import Progress
 
 from cil.learner.data.readers.layout import Split
-from cil.learner.data.readers.listing import Legend, Listing, check_class_count
+from cil.learner.data.readers.listing import Listing, NameList, check_class_count
 from cil.learner.data.readers.scan import Scanned, scan
 from cil.runtime.errors import CilError, raise_together
 from cil.runtime.model.names import BACKGROUND, IGNORED, canonical, clean_name, name_key
@@ -20,7 +20,7 @@ class Checked:
 
     listing: Listing
     items: Sequence[Scanned]
-    meanings: Mapping[Legend, Mapping[int, str]]
+    meanings: Mapping[NameList, Mapping[int, str]]
 
     @property
     def reserved(self) -> Collection[str]:
@@ -30,29 +30,34 @@ class Checked:
         return replace(self, items=[item for item in self.items if item.entry.split == split])
 
     def declared(self) -> list[str]:
-        names = (_spelling(name, self.listing) for legend in self.meanings for name in legend.declared())
+        names = (_spelling(name, self.listing) for legend in self.meanings for name in legend.declared)
         return [name for name in dict.fromkeys(names) if name not in self.reserved]
 
+    def shown(self, item: Scanned) -> set[str]:
+        return {self.meanings[item.entry.legend][region.code] for region in item.regions}
+
     def drawn(self) -> list[str]:
-        found = {self.meanings[item.entry.legend][region.code] for item in self.items for region in item.regions}
-        found.difference_update(self.reserved)
+        found = {name for item in self.items for name in self.shown(item)}.difference(self.reserved)
         return [name for name in dict.fromkeys([*self.declared(), *sorted(found)]) if name in found]
 
 
 def check(where: str, listing: Listing, splits: Collection[Split], progress: Progress | None) -> Checked:
     """Read every file of these splits, and raise all their problems together."""
-    entries = [entry for entry in listing.entries if entry.split in splits or entry.legend.needs_every_split]
-    items, _ = scan([entry for entry in entries if entry.split not in splits], listing.task, None)
-    used, problems = scan([entry for entry in entries if entry.split in splits], listing.task, progress)
+    entries = [entry for entry in listing.entries if entry.image not in listing.left_out]
+    # The other splits are read for what their codes mean, and the training split for its copies among the held out.
+    others = [e for e in entries if e.split not in splits and (e.legend.needs_every_split or e.split == "train")]
+    entries = [entry for entry in entries if entry.split in splits]
+    items, _ = scan(others, listing.task, None)
+    used, problems = scan(entries, listing.task, progress, look=listing.may_hide_masks)
     problems = [text for split, text in listing.problems if split is None or split in splits] + problems
-    codes: dict[Legend, set[int]] = {entry.legend: set() for entry in sorted(entries, key=lambda e: e.split)}
+    codes = {entry.legend: Counter[int]() for entry in sorted((*entries, *others), key=lambda entry: entry.split)}
     for item in (*items, *used):
-        codes[item.entry.legend].update(region.code for region in item.regions)
-        codes[item.entry.legend].update(found.code for found in item.objects)  # one may be wholly covered
-    meanings: dict[Legend, dict[int, str]] = {}
-    for legend, found in codes.items():
-        named = legend.names(found, listing.warnings)
-        meanings[legend] = {code: _spelling(name, listing) for code, name in named.items()}
+        objects = Counter(found.code for found in item.objects)  # one may be wholly covered
+        codes[item.entry.legend].update(objects | Counter(region.code for region in item.regions))
+    meanings = {
+        legend: {code: _spelling(name, listing) for code, name in legend.names(found, listing).items()}
+        for legend, found in codes.items()
+    }
     notes = defaultdict(list)
     for item in used:
         entry = item.entry
@@ -65,7 +70,11 @@ def check(where: str, listing: Listing, splits: Collection[Split], progress: Pro
     if not used:
         raise CilError(f"{where} has no labelled images. Export the images together with their labels.")
     listing.warnings += [f"{note}: {some(dict.fromkeys(files), 2)}." for note, files in notes.items()]
-    return Checked(listing, used, meanings)
+    learned = {item.image_hash: item.entry.image for item in (*items, *used) if item.entry.split == "train"}
+    copies = {item for item in used if item.entry.split != "train" and item.image_hash in learned}
+    files = [item.entry.image for item in used if item in copies and item.entry.image is not learned[item.image_hash]]
+    listing.leave_out("Held-out copies of training images", files, meant=True)
+    return Checked(listing, [item for item in used if item not in copies], meanings)
 
 
 def _spelling(name: str, listing: Listing) -> str:

@@ -31,9 +31,9 @@ LIST_NAMES = (
     "labels.txt",
 )
 _YAML_NULLS = ("", "~", "null")
-_RGB = r"(\d{1,3})\s*[,; \t]\s*(\d{1,3})\s*[,; \t]\s*(\d{1,3})"
-_NAME_THEN_COLOUR = re.compile(rf"(.+?)\s*:\s*(?:{_RGB})?\s*(?::[^:]*:[^:]*|:)?")
-_COLOUR_THEN_NAME = re.compile(rf"{_RGB}\s+(.+)")
+_RGB = r"\s*[,; \t]\s*".join(rf"(?P<{channel}>\d{{1,3}})" for channel in ("red", "green", "blue"))
+_NAME_THEN_COLOUR = re.compile(rf"(?P<name>.+?)\s*:\s*(?:{_RGB})?\s*(?::[^:]*:[^:]*|:)?")
+_COLOUR_THEN_NAME = re.compile(rf"{_RGB}\s+(?P<name>.+)")
 
 
 @dataclass(frozen=True)
@@ -104,17 +104,21 @@ def _read_lines(file: File, by_position: bool) -> ClassList:
         lines = [line for line in lines if not line.startswith("#")]
     if lines[:1] == [IGNORED]:  # LabelMe counts it as -1
         del lines[0]
+    # In any other list, "10 20 30 mix" is a name, unless every line gives a colour.
+    matches = [_COLOUR_THEN_NAME.fullmatch(line[:1000]) or _NAME_THEN_COLOUR.fullmatch(line[:1000]) for line in lines]
+    all_coloured = len(lines) > 1 and not by_position and all(match and match["red"] for match in matches)
+    is_map = file.name == "labelmap.txt"
     names, colours = [], []
-    for line in lines:
-        match = _NAME_THEN_COLOUR.fullmatch(line[:1000])
-        if match and (match[2] or (file.name == "labelmap.txt" and ":" not in match[1])):
-            name, *colour = match.groups()
-        elif match := _COLOUR_THEN_NAME.fullmatch(line[:1000]):
-            *colour, name = match.groups()
-        elif file.name == "labelmap.txt" and ":" in line:
+    for line, match in zip(lines, matches, strict=True):
+        name, colour = line, []
+        if (
+            (is_map or all_coloured or file.name == "label_colors.txt")
+            and match
+            and (match["red"] or ":" not in match["name"])
+        ):
+            name, colour = match["name"], list(match.group("red", "green", "blue"))
+        elif is_map and ":" in line:
             raise CilError(f"{file} has the line {line[:60]!r}. Write it as name:red,green,blue::")
-        else:
-            name, colour = line, []
         names.append(name)
         if any(colour):
             colours.append((_colour(file, Row(0, colour), range(3)), name))

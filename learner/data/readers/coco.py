@@ -7,18 +7,18 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Raw, Struct
+from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, json
 
 from cil.learner.data.readers import shapes
 from cil.learner.data.readers.documents import parse, read_json
 from cil.learner.data.readers.layout import Split, split_in_name, split_of
 from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count, size_mismatch
 from cil.learner.data.readers.locate import Locator
+from cil.learner.data.readers.request import Request
 from cil.learner.data.readers.tree import File, Tree
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 
-_KEYS = (b'"images"', b'"annotations"', b'"categories"', b'"file_name"', b'"category_id"')
 # The official download has these beside the instances.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_")
 
@@ -78,31 +78,29 @@ class _Rle(Struct):
     counts: str | list[Annotated[int, Meta(ge=0, le=2**32)]]
 
 
-def read(tree: Tree) -> Listing | None:
-    listing = Listing("COCO", "segmentation")
-    locator, sources = None, dict[tuple[File, Split], File]()
-    for file in tree.with_suffix(".json"):
-        if file.name.startswith(_OTHER_TASKS) or not _is_coco(data := read_json(file)):
-            continue
-        if b'"segments_info"' in data:
-            raise CilError(
-                f"{file} is COCO's panoptic format, which cil does not read. "
-                "Export COCO instances or semantic masks, and move the panoptic files out."
-            )
-        locator = locator or Locator(tree.images)
+def read(tree: Tree, request: Request) -> Listing | None:
+    documents = [file for file in tree.with_suffix(".json") if not file.name.startswith(_OTHER_TASKS)]
+    if not (files := list(filter(_is_coco, documents)) or (documents if request.format else [])):
+        return None
+    listing = Listing("COCO", "segmentation", others="Images that no COCO file lists", sources={*files})
+    locator, sources = Locator(tree.images), dict[tuple[File, Split], File]()
+    for file in files:
         split = split_in_name(file.stem) or split_of(file.folders)
         with listing.collecting(split):
-            _add_document(listing, file, parse(file, data, _Document, "COCO"), split, locator, sources)
-    if locator is None:
-        return None
-    listed = {image for image, _ in sources}
-    listing.leave_out("Images that no COCO file lists", [image for image in tree.images if image not in listed])
+            _add_document(listing, file, parse(file, read_json(file), _Document, "COCO"), split, locator, sources)
     return listing
 
 
-def _is_coco(data: bytes) -> bool:
-    """By its words, so that a file that was cut short is still reported as COCO."""
-    return sum(key in data for key in _KEYS) > 1
+def _is_coco(file: File) -> bool:
+    data = read_json(file)
+    if b'"images"' not in data or b'"file_name"' not in data or b'"segments_info"' in data:
+        return False
+    try:
+        return {"images", "categories"} <= json.decode(data, type=dict[str, Raw]).keys()
+    except ValidationError:
+        return False
+    except (DecodeError, UnicodeError, RecursionError):  # it was cut short or damaged, which is then reported
+        return True
 
 
 def _add_document(
@@ -119,16 +117,13 @@ def _add_document(
     # By id, which is the order that the labelling tool showed, however the file lists them.
     codes = {key: code for code, key in enumerate(sorted(names, key=lambda key: (len(key), key)), shapes.FIRST_CODE)}
     legend = shapes.shape_legend(names[key] for key in codes)
-    shaped = [annotation for annotation in document.annotations if not annotation.is_empty]
-    if document.annotations and not shaped:
+    if document.annotations and all(annotation.is_empty for annotation in document.annotations):
         raise CilError(
             f"{file} has annotations with neither a segmentation nor a bbox. "
             "Give them one, or export whole-image labels as a folder for each class."
         )
-    if len(shaped) < len(document.annotations):
-        listing.leave_out("Annotations with neither a segmentation nor a bbox", [file])
     objects = defaultdict(list)
-    for annotation in shaped:
+    for annotation in document.annotations:
         image_id, category_id = str(annotation.image_id), str(annotation.category_id)
         if image_id in paths and category_id in codes:
             objects[image_id].append((codes[category_id], annotation))
@@ -136,13 +131,12 @@ def _add_document(
             key, value = ("category_id", category_id) if image_id in paths else ("image_id", image_id)
             text = f"{file} has an annotation with {key} {value}, and lists no such id. Add it, or drop the annotation."
             listing.problems.append((split, text))
-    repeated = []
     for item in document.images:
         with listing.collecting(split):
             image = locator.find(item.file_name, file, split)
             own = split or split_of(image.folders) or "train"
             if document.from_label_studio and sources.get((image, own)) is file:
-                repeated.append(image)
+                listing.warnings.append(f"Of an image's several annotations in {file}, the first (the newest) counts.")
                 continue
             if (image, own) in sources:
                 raise CilError(f"{image} is listed in {sources[image, own]} and again in {file}. Keep one of the two.")
@@ -150,7 +144,6 @@ def _add_document(
             label = f"{file} ({item.file_name})"
             draw = partial(_draw, label, item, objects[str(item.id)], legend, document.from_label_studio)
             listing.entries.append(Entry(image, label, draw, legend, own))
-    listing.keep_first_annotation(repeated)
 
 
 def _by_id(file: File, kind: str, pairs: Sequence[tuple[int | str, str]]) -> dict[str, str]:
@@ -174,15 +167,18 @@ def _draw(
     if from_label_studio:
         # It shows a rotated photo upright, and then multiplies the percentages by the size as stored.
         stretch_xy, canvas_wh = np.divide(size_wh, canvas_wh), size_wh
-    found = []
+    found, left_out = [], []
     for code, annotation in objects:
         code = shapes.IGNORED_CODE if annotation.ignore else code
+        if annotation.is_empty:
+            left_out.append("Annotations with neither a segmentation nor a bbox")
+            continue
         if annotation.outlined:
-            shape = shapes.Shape(code, _parts(label, annotation.segmentation, stretch_xy, canvas_wh))
+            shape = _outline(label, code, annotation.segmentation, stretch_xy, canvas_wh)
         else:
             shape = shapes.filled_box(label, code, _corners(label, annotation) * stretch_xy, canvas_wh)
         found.append(shape._replace(crowd=annotation.crowd))
-    return shapes.paint(shapes.smallest_on_top(found, legend), legend, canvas_wh)
+    return shapes.paint(shapes.smallest_on_top(found, legend), legend, canvas_wh, left_out)
 
 
 def _corners(label: str, annotation: _Annotation) -> Array:
@@ -195,15 +191,15 @@ def _corners(label: str, annotation: _Annotation) -> Array:
     return shapes.turned(shapes.box_corners(left, top, left + width, top + height), degrees)
 
 
-def _parts(label: str, text: Raw, stretch_xy: Array, size_wh: SizeWH) -> list[Array]:
+def _outline(label: str, code: int, text: Raw, stretch_xy: Array, size_wh: SizeWH) -> shapes.Shape:
     value: _Rle | list[list[float] | float] = parse(label, text, _Rle | list[list[float] | float], "COCO segmentation")
     if isinstance(value, _Rle):
         if value.size[::-1] != size_wh:
             raise size_mismatch(f"An RLE mask in {label}", value.size[::-1], "its image", size_wh)
-        return [shapes.rle_runs(label, value.counts, size_wh)]
+        return shapes.Shape(code, [shapes.rle_runs(label, value.counts, size_wh)])
     # Some tools leave out the outer list of an object that has one polygon.
     bare = [number for number in value if not isinstance(number, list)]
     polygons = [polygon for polygon in (*value, bare) if isinstance(polygon, list) and polygon]
     if any(len(polygon) % 2 for polygon in polygons):
         raise CilError(f"{label} has a polygon with an odd count of numbers. Write each point as x, y.")
-    return [shapes.polygon_runs(label, np.reshape(polygon, (-1, 2)) * stretch_xy, size_wh) for polygon in polygons]
+    return shapes.outline(label, code, [np.reshape(polygon, (-1, 2)) * stretch_xy for polygon in polygons], size_wh)

@@ -50,7 +50,8 @@ def settle_range(where: str, part: Checked, wanted: WantedRange, *, learning: bo
         return window
     window, shown = wanted or (0, 65535), show_value_range(wanted)
     if clipped := [image for image, extent in extents.items() if is_clipped(extent, window)]:
-        warnings.append(f"Some images lie mostly outside the value range {shown}: {some(clipped, 2)}.")
+        cause = f"Some images lie mostly outside the value range {shown}, and are clipped: {some(clipped, 2)}."
+        part.listing.doubt(f"{cause} Start another model with a wider --value-range.", "clipping-harmless")
     levels = max(levels_kept(extent, window) for extent in extents.values())
     if levels < FAINT_LEVELS and any(low < high for low, high in extents.values()):
         found = f"{min(low for low, _ in extents.values()):g} to {max(high for _, high in extents.values()):g}"

@@ -4,7 +4,7 @@ import base64
 import io
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,11 +17,14 @@ from cil.learner.data.readers.layout import place_of, role_of, split_of
 from cil.learner.data.readers.listing import BOX, Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count
 from cil.learner.data.readers.locate import Locator
 from cil.learner.data.readers.pairs import images_by_label
+from cil.learner.data.readers.request import Request
+from cil.learner.data.readers.scan import changed
 from cil.learner.data.readers.tree import File, Tree, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED, canonical
 from cil.runtime.vision.images import open_image
+from cil.runtime.wording import some
 
 _WITHOUT_AREA = frozenset({"point", "points", "line", "linestrip"})
 _POLYGONS = frozenset({"polygon", "oriented_rectangle", "rotation"})
@@ -62,25 +65,24 @@ class _EmbeddedImage:
         return _from_base64(self, _load(self.file).image_data)
 
 
-def read(tree: Tree) -> Listing | None:
+def read(tree: Tree, request: Request) -> Listing | None:
     documents = tree.with_suffix(".json")
-    if not any(map(_is_labelme, documents)):
+    if not (documents and request.format) and not any(map(_is_labelme, documents)):
         return None
-    listing = Listing("LabelMe", "segmentation")
+    listing = Listing("LabelMe", "segmentation", others="Images in folders without LabelMe files")
     namesakes = images_by_label(tree.images, documents)
     locator = Locator(tree.images)
     labels: dict[Readable, File] = {}
-    accounted = set()
     kinds: dict[str, set[str | None]] = defaultdict(set)  # the types of each label's shapes
     ticked: dict[File, list[str]] = {}
     for file in (file for file in documents if file in namesakes or _is_labelme(file)):
-        accounted.add(namesakes.get(file))
+        listing.sources |= {file, namesakes.get(file)}
         with listing.collecting(split_of(file.folders) or "train"):
             document = _load(file)
             path = document.image_path or file.stem
             image: Readable | None = namesakes.get(file)
             if image is None and document.image_data:
-                accounted.update(locator.candidates(path, file))
+                listing.sources.update(locator.candidates(path, file))
                 image = _EmbeddedImage(file)
             image = image or locator.find(path, file, split_of(file.folders))
             if labels.setdefault(image, file) is not file:
@@ -88,12 +90,15 @@ def read(tree: Tree) -> Listing | None:
             for shape in document.shapes:
                 kinds[str(shape.label)].add(shape.shape_type)
             ticked[file] = document.ticked_flags
-    unlabelled = [image for image in tree.images if image not in accounted and image not in labels]
-    _report_unlabelled(listing, unlabelled, labels)
+    places = {place_of(file.folders) for pair in labels.items() for file in pair if isinstance(file, File)}
+    for file in (image for image in tree.images if image not in listing.sources and image not in labels):
+        if place_of(file.folders) in places and role_of(file.folders) != "labels":
+            text = f"{file} has no {file.stem}.json. Label it, save it without shapes if it is empty, or remove it."
+            listing.problems.append((split_of(file.folders) or "train", text))
     if any(ticked.values()) and not kinds:
         return _classified_by_flags(tree, listing, labels, ticked)
     if flagged := [file for file, flags in ticked.items() if flags]:
-        listing.leave_out("The shapes are the labels, so whole-image flags", flagged)
+        listing.warnings.append(f"The shapes are the labels, so whole-image flags are left out: {some(flagged, 2)}.")
     areas = {name: types - _WITHOUT_AREA for name, types in kinds.items() if types - _WITHOUT_AREA}
     check_class_count(tree, len(areas) - 2)
     if kinds and not areas:
@@ -122,26 +127,12 @@ def _classified_by_flags(
             labelled.append((image, ticked[file][0], split))
         else:
             found.problems.append((split, f"{file} has {len(ticked[file])} flags set. Set one, which is its class."))
-    listing = classified("LabelMe flags", tree, labelled)
-    listing.problems, listing.warnings = found.problems, found.warnings
-    return listing
-
-
-def _report_unlabelled(listing: Listing, images: list[File], labels: Mapping[Readable, File]) -> None:
-    places = {place_of(file.folders) for pair in labels.items() for file in pair if isinstance(file, File)}
-    elsewhere = []
-    for image in images:
-        if place_of(image.folders) in places and role_of(image.folders) != "labels":
-            text = f"{image} has no {image.stem}.json. Label it, save it without shapes if it is empty, or remove it."
-            listing.problems.append((split_of(image.folders) or "train", text))
-        else:
-            elsewhere.append(image)
-    listing.leave_out("Images in folders without LabelMe files", elsewhere)
+    return replace(found, format="LabelMe flags", task="classification", entries=classified("", tree, labelled).entries)
 
 
 def _is_labelme(file: File) -> bool:
     data = read_json(file)
-    return b'"shapes"' in data and any(key in data for key in (b'"imagePath"', b'"imageData"', b'"points"'))
+    return b'"shapes"' in data and any(key in data for key in (b'"imagePath"', b'"imageData"', b'"shape_type"'))
 
 
 def _load(file: File) -> _Document:
@@ -160,16 +151,16 @@ def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeW
     """In the file's order, as LabelMe's own converters draw it."""
     document = _load(file)
     size_wh = shapes.canvas_size(file, (document.image_width, document.image_height), size_wh)
-    found, notes = [], []
+    found, left_out = [], []
     for number, shape in enumerate(document.shapes, 1):
         if shape.shape_type in _WITHOUT_AREA:
-            notes.append("Points and lines have no area, and are left out")
+            left_out.append("Points and lines, which have no area,")
         elif str(shape.label) not in codes:
-            raise CilError(f"{file} changed while cil was reading it. Run the command again.")
+            raise changed(file)
         else:
             runs = _runs(f"{file}, shape {number},", shape, size_wh)
             found.append(shapes.Shape(codes[str(shape.label)], [runs], shape.group_id))
-    return shapes.paint(found, legend, size_wh, notes)
+    return shapes.paint(found, legend, size_wh, left_out)
 
 
 def _runs(where: str, shape: _Shape, size_wh: SizeWH) -> Array:

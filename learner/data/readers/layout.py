@@ -18,7 +18,7 @@ SPLITS: dict[str, Split] = {
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("images", "image", "imgs", "img", "jpegimages"), "images"),
     **dict.fromkeys(("masks", "mask", "labels", "label", "annotations", "annotation", "ann", "annot"), "labels"),
-    **dict.fromkeys(("segmentations", "segmentation", "gt", "groundtruth"), "labels"),
+    **dict.fromkeys(("segmentations", "segmentation", "gt", "groundtruth", "truth"), "labels"),
 }
 # The first of these that has masks is read. SegmentationObject numbers objects, not classes.
 VOC_MASK_FOLDERS = ("segmentationclass", "segmentationclasspng", "segmentationclassaug")
@@ -88,9 +88,15 @@ def place_of(folders: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rest for name in folders if (rest := read_folder_name(name).rest))
 
 
+def kind_of(folders: tuple[str, ...]) -> str | None:
+    """The innermost name that could be a class's, as `scratch` in `ground_truth/scratch`."""
+    plain = (name for name in reversed(folders) if not split_in_name(name) and not read_folder_name(name).role)
+    return next((name for name in plain if fold(name) not in _FILLERS), None)
+
+
 def in_several_folders(images: Iterable[File]) -> bool:
-    """Whether their folders, apart from those of splits, could be taken for classes."""
-    return len({place_of(image.folders) for image in images if not split_of(image.folders[-1:])}) > 1
+    """Whether their folders could be taken for classes."""
+    return len(set(map(kind_of, {image.folders for image in images})) - {None}) > 1
 
 
 def shared_depth(paths: Iterable[tuple[str, ...]]) -> int:

@@ -1,6 +1,7 @@
 """Mask files: their pixels as codes, and what the codes mean for the data set as a whole."""
 
 import io
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from PIL import Image, ImageOps
 
 from cil.learner.data.readers.class_lists import ClassList, Colour
 from cil.learner.data.readers.layout import words
-from cil.learner.data.readers.listing import Drawing, DrawnObject, SizeWH, size_mismatch
+from cil.learner.data.readers.listing import Drawing, DrawnObject, Listing, NameList, SizeWH, size_mismatch
 from cil.learner.data.readers.tree import File
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -26,7 +27,7 @@ _WHITES = (255, 65535)
 _WHITE = (255, 255, 255)
 _VOC_VOID = (224, 224, 192)
 _NOTHING = frozenset(
-    {"background", "bg", "none", "nothing", "void", "null", "other", "others", "unlabeled", "unlabelled", "unknown"}
+    "background bg none nothing void null other others unlabeled unlabelled unknown good ok normal".split()  # noqa: SIM905
 )
 _NAMES_OF_255 = ("ignore", "ignored", "unused 255")
 _THRESHOLD = "For masks of one class, --mask-threshold 128 takes that grey and all above it as the class."
@@ -51,6 +52,8 @@ def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
         if image.format in ("JPEG", "MPO"):
             raise CilError(f"{file} is a JPEG, whose compression changes mask values. Export PNG masks. {_THRESHOLD}")
         ImageOps.exif_transpose(image, in_place=True)
+        if (ink := _black_ink(image)) is not None:
+            return Drawing(ink)
         if image.mode == "P":
             return Drawing(np.asarray(image), _palette_codes(image))
         if image.mode == "1":
@@ -66,14 +69,31 @@ def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
 
 
 def draw_thresholded(file: File, threshold: int, size_wh: SizeWH) -> Drawing:
-    """White where the brightest channel reaches the threshold, or the alpha channel if that holds the shape."""
+    return Drawing(np.where(_shades(file, 65535) >= threshold, 255, 0).astype(np.uint8))
+
+
+def draw_defect(file: File, size_wh: SizeWH) -> Drawing:
+    """Any value but 0 is the defect, as VisA has it. Soft edges and JPEG's noise are cut at half."""
+    shades = _shades(file, 255)
+    is_soft = np.count_nonzero(np.bincount(shades.ravel())) > _SOFT and shades.max() > 127
+    return Drawing(np.where(shades > 127 * is_soft, 255, 0).astype(np.uint8))
+
+
+def _shades(file: File, white: int) -> Array:
+    """The brightest channel, or the alpha channel if that holds the shape. `white` is for 16 bits."""
     with open_image(io.BytesIO(file.read()), file) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.has_transparency_data and np.ptp(alpha := np.asarray(image.convert("RGBA"))[..., 3]):
-            shades = alpha
-        else:
-            shades = to_eight_bits(upright_values(image), (0, 1 if image.mode == "F" else 65535)).max(axis=2)
-    return Drawing(np.where(shades >= threshold, 255, 0).astype(np.uint8))
+            return alpha
+        return to_eight_bits(upright_values(image), (0, 1 if image.mode == "F" else white)).max(axis=2)
+
+
+def _black_ink(image: Image.Image) -> Array | None:
+    """The alpha channel of a mask that is painted black on a transparent ground, whatever colour that hides."""
+    if not image.has_transparency_data or image.mode.startswith("I"):
+        return None
+    rgba = np.asarray(image.convert("RGBA"))
+    return rgba[..., 3] if np.ptp(rgba[..., 3]) and not rgba[rgba[..., 3] > 0, :3].any() else None
 
 
 def draw_mask_with_objects(file: File, instances: File, size_wh: SizeWH) -> Drawing:
@@ -112,7 +132,7 @@ def _colour_codes(rgba: Array) -> Array:
     colours, alpha = rgba.view("<u4")[..., 0] & np.uint32(0xFFFFFF), rgba[..., 3]
     one_colour = colours.min() == colours.max()
     if alpha.min() < alpha.max():
-        if one_colour and colours[0, 0] in (0, 0xFFFFFF):  # the alpha channel alone holds the shape
+        if one_colour and colours[0, 0] == 0xFFFFFF:  # the alpha channel alone holds the shape
             return alpha
         colours[alpha == 0] = 0
     elif one_colour and alpha[0, 0] == 0:
@@ -133,45 +153,41 @@ def _means_nothing(name: str) -> bool:
     return " ".join(words(name)) in _NOTHING or name.casefold().startswith("none of")
 
 
-class MaskLegend:
+class MaskLegend(NameList):
     """`fallback` names the class of black-and-white masks that come without a list."""
 
-    def __init__(self, classes: ClassList | None, fallback: str) -> None:
-        self._classes, self._fallback = classes, fallback
+    def __init__(self, classes: ClassList | None, fallback: str, assume: Collection[str]) -> None:
+        self._classes, self.has_list = classes, classes is not None
         self._values = dict(classes.by_value if classes else ())
         self._colours = dict(classes.by_colour if classes else ())
-        self._by_colour = self._binary = False
-        self._zero_is_class = bool(classes and classes.zero_is_class)
-        self._objects = [name for value, name in self._values.items() if value or not _means_nothing(name)]
-        has_own_word_for_background = len(self._objects) == len(self._values) == 2 and 0 in self._values
-        if has_own_word_for_background and not self._zero_is_class:
-            self._only = self._objects[1:]
-        else:
-            self._only = self._objects if classes else [fallback]
+        self._by_colour = self._has_white = self.is_binary = False
+        self._zero_is_class = bool(classes and classes.zero_is_class) or "first-is-0" in assume
+        if classes and not self._zero_is_class and not _means_nothing(self._values.get(0, BACKGROUND)):
+            if not classes.numbered and (len(self._values) == 1 or "first-is-1" in assume):
+                self._values = {value + 1: name for value, name in self._values.items()}
+            elif "first-is-background" in assume:
+                self._values[0] = BACKGROUND
+        super().__init__([name for value, name in self._values.items() if value or not _means_nothing(name)])
+        may_start_with_background = len(self.declared) == len(self._values) == 2 and 0 in self._values
+        self._only = self.declared[may_start_with_background and not self._zero_is_class :] if classes else [fallback]
         self.has_one_class = len(self._only) == 1
         self.needs_every_split = self.has_one_class or not _means_nothing(self._values.get(0, BACKGROUND))
 
-    def declared(self) -> Sequence[str]:
-        return self._objects
-
-    def is_box(self, code: int) -> bool:
-        return False
-
-    def names(self, codes: Collection[int], warnings: list[str]) -> Mapping[int, str]:
+    def names(self, codes: Counter[int], listing: Listing) -> Mapping[int, str]:
         pixels = {code: Pixel.of(code) for code in codes}
         palette = {pixel for code, pixel in pixels.items() if code & _PALETTE}
         if self._are_grey_values(palette) or _is_renumbered(palette):
             pixels = {code: Pixel.of(_without_index(code)) for code in codes}
         colours = {pixel.colour for pixel in pixels.values()}
         values = {pixel.value for pixel in pixels.values()}
-        self._binary = self.has_one_class and not values.isdisjoint(_WHITES)
+        self._has_white = self.has_one_class and not values.isdisjoint(_WHITES)
         self._by_colour = None in values or (bool(self._colours) and colours <= {*self._colours, _VOC_VOID, (0, 0, 0)})
         if self._by_colour and self._colours:
             table = {(0, 0, 0): BACKGROUND, _VOC_VOID: IGNORED, **self._colours}
             table[0, 0, 0] = BACKGROUND if _means_nothing(table[0, 0, 0]) else table[0, 0, 0]
-            self._objects = [name for colour, name in self._colours.items() if table[colour] != BACKGROUND]
+            self.declared = [name for colour, name in self._colours.items() if table[colour] != BACKGROUND]
             return {code: table[pixel.colour] for code, pixel in pixels.items() if pixel.colour in table}
-        by_value = self._name_values({value for value in values if value is not None}, warnings)
+        by_value = self._name_values({value for value in values if value is not None}, listing)
         return {code: by_value[pixel.value] for code, pixel in pixels.items() if pixel.value in by_value}
 
     def _are_grey_values(self, palette: Collection[Pixel]) -> bool:
@@ -180,28 +196,33 @@ class MaskLegend:
         between = {pixel.colour for pixel in palette} - {(0, 0, 0), _WHITE}
         return between <= greys and (bool(between) or Pixel(0, _WHITE) in palette or not self._classes)
 
-    def _name_values(self, values: set[int], warnings: list[str]) -> dict[int, str]:
-        table, classes = dict(self._values), self._classes
-        white = values.intersection(_WHITES)
-        if white and self.has_one_class and values <= {0, *_WHITES} and not white & table.keys():
-            self._objects = self._only
-            source = "" if classes else ", named after the folder; a classes.txt would name it otherwise"
-            warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {self._only[0]!r}{source}.")
+    def _name_values(self, values: set[int], listing: Listing) -> dict[int, str]:
+        table, white = dict(self._values), values.intersection(_WHITES)
+        has_zero = not _means_nothing(first := table.get(0, BACKGROUND))
+        if self._classes and has_zero and len(table) > 1 and not self._zero_is_class:
+            # Only the numbers can tell, and they cannot tell a list from 1 from one that lacks its last line.
+            from_one = not self._classes.numbered and len(table) in values - white
+            table = {value + from_one: name for value, name in table.items()}
+            self.declared = self.declared[not from_one :]
+            taken = "the value 1" if from_one else "the background"
+            cause = (
+                f"{self._classes.where} starts with {first!r}, and not with background, so cil takes it for {taken}."
+            )
+            listing.doubt(cause, "first-is-background", "first-is-0", *["first-is-1"] * (not self._classes.numbered))
+        self.is_binary = bool(white and self.has_one_class and values <= {0, *_WHITES} and not white & table.keys())
+        if self.is_binary:
+            self.declared = self._only
+            name = (
+                repr(self._only[0])
+                if self._classes
+                else "named after the folder; a classes.txt would name it otherwise"
+            )
+            listing.warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {name}.")
             return {0: BACKGROUND, **dict.fromkeys(white, self._only[0])}
-        if self._zero_is_class and 0 in table and not _means_nothing(table[0]):
+        if self._zero_is_class and has_zero:
             return {**dict.fromkeys(_WHITES, IGNORED), **table}
-        if classes and not _means_nothing(first := table.get(0, BACKGROUND)):
-            if not classes.numbered and len(table) in values - white:
-                table = {value + 1: name for value, name in table.items()}
-                warnings.append(f"{classes.where} has no background line, so its first line, {first!r}, is value 1.")
-            elif len(table) > 1:
-                self._objects = self._objects[1:]
-                warnings.append(
-                    f"Mask value 0 is 'none of these', so {first!r} in {classes.where} is not learned. "
-                    "If it is a class, number the classes from 1 and start the list with background."
-                )
         if _means_nothing(last := table.get(255, "")) or " ".join(words(last)) in _NAMES_OF_255:
-            self._objects = [name for name in self._objects if name != table[255]]
+            self.declared = [name for name in self.declared if name != table[255]]
             del table[255]
         return {**dict.fromkeys(_WHITES, IGNORED), **table, 0: BACKGROUND}
 
@@ -210,7 +231,7 @@ class MaskLegend:
         where = self._classes.where if self._classes else None
         coloured = self._by_colour or any(pixel.value is None for pixel in pixels)
         shown = some(pixel.colour if coloured else pixel.value for pixel in pixels)
-        fades_to_white = self._binary and len(codes) > 2 and max(pixel.value or 0 for pixel in pixels) > 127
+        fades_to_white = self._has_white and len(codes) > 2 and max(pixel.value or 0 for pixel in pixels) > 127
         if fades_to_white or (len(codes) > _SOFT and (where or len(codes) > 100)):
             return (
                 f"has {len(codes):,} shades that name no class ({shown}): soft edges, from anti-aliasing or smooth "

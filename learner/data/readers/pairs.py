@@ -10,7 +10,7 @@ from cil.learner.data.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
 from cil.runtime.wording import some
 
-_ENDINGS = ("_mask", "-mask", ".mask", "_label", "_labels", "_seg", "_segmentation", "_gt", "_l")
+ENDINGS = ("_mask", "-mask", ".mask", "_label", "_labels", "_seg", "_segmentation", "_gt")
 Key = tuple[tuple[str, ...], str]  # place and stem
 
 
@@ -27,7 +27,7 @@ def pair_by_name(images: Sequence[File], labels: Sequence[File]) -> tuple[dict[F
     spare = []
     for label in labels:
         stem, place = fold(label.stem), place_of(label.folders)
-        keys = [(place, stem), *((place, stem.removesuffix(end)) for end in _ENDINGS if stem.endswith(end))]
+        keys = [(place, stem), *((place, stem.removesuffix(end)) for end in (*ENDINGS, "_l") if stem.endswith(end))]
         owners = next((found for key in keys if (found := by_stem.get(key) or by_name.get(key))), [])
         if not owners and without_role(stem) != stem:
             owners = by_rest.get((place, without_role(stem)), [])
@@ -56,7 +56,8 @@ def pair_with_folder(images: Sequence[File], tree: Tree, folder: str) -> tuple[d
         if folder in map(fold, file.folders)
     }
     pairs, spare = pair_by_name(images, list(originals))
-    return {image: [originals.get(file, file) for file in found] for image, found in pairs.items()}, spare
+    masks = {image: [originals.get(file, file) for file in found] for image, found in pairs.items()}
+    return masks, [originals[file] for file in spare]
 
 
 def in_labelled_splits(
@@ -65,7 +66,8 @@ def in_labelled_splits(
     """`splits` without any held-out split that has no label file at all, as a challenge's test images have none."""
     labelled = {"train", *(split for image, split in splits.items() if pairs[image])}
     for split in sorted({*splits.values()} - labelled):
-        listing.warnings.append(f"The {split} split has no {labels}, and is left out.")
+        images = (image for image in splits if splits[image] == split)
+        listing.leave_out(f"The {split} split has no {labels}, so its images", images, meant=True)
     return {image: split for image, split in splits.items() if split in labelled}
 
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import ExifTags
@@ -25,6 +25,8 @@ _CHUNK = 8  # images for each hand-over between threads
 _DRAFT_SIDE = 512  # a JPEG with sides of twice this or more is checked at a half to an eighth of its size
 _TURNED = "EXIF orientation turns or mirrors the image; its labels are taken as drawn on the upright picture"
 
+Look = Literal["photo", "mask", "blank"] | None
+
 
 class CodeArea(NamedTuple):
     code: int
@@ -32,7 +34,7 @@ class CodeArea(NamedTuple):
     fingerprint: int  # of its shape. That of a union is the sum of its parts', modulo 2**64
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Scanned:
     entry: Entry
     size_wh: SizeWH  # upright
@@ -43,15 +45,20 @@ class Scanned:
     regions: tuple[CodeArea, ...]
     objects: tuple[DrawnObject, ...]
     notes: tuple[str, ...]
+    left_out: tuple[str, ...]
+    overshooting: int
+    look: Look
 
 
-def scan(entries: Sequence[Entry], task: Task, progress: Progress | None) -> tuple[list[Scanned], list[str]]:
+def scan(
+    entries: Sequence[Entry], task: Task, progress: Progress | None, *, look: bool = False
+) -> tuple[list[Scanned], list[str]]:
     """The entries that could be read, and the problems of the others."""
     scanned: list[Scanned] = []
     problems: list[str] = []
     bar = progress.add_task("Checking", total=len(entries)) if progress else None
     chunks = (entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK))
-    for results in prefetch(lambda chunk: [_scan_entry(entry, task) for entry in chunk], chunks):
+    for results in prefetch(lambda chunk: [_scan_entry(entry, task, look) for entry in chunk], chunks):
         scanned += [result for result in results if isinstance(result, Scanned)]
         problems += [result for result in results if isinstance(result, str)]
         if progress and bar is not None:
@@ -60,19 +67,27 @@ def scan(entries: Sequence[Entry], task: Task, progress: Progress | None) -> tup
 
 
 def load(item: Scanned, task: Task, labels: Mapping[int, int], value_range: ValueRange) -> tuple[Pixels, Mask]:
+    values = read_values(io.BytesIO(item.entry.image.read()), item.entry.image, value_range=value_range)
+    if values.shape[1::-1] != item.size_wh:
+        raise changed(item.entry.image)
+    return to_eight_bits(values, value_range), load_mask(item, task, labels)
+
+
+def load_mask(item: Scanned, task: Task, labels: Mapping[int, int]) -> Mask:
     """`labels` gives the label of each code."""
-    entry = item.entry
-    values = read_values(io.BytesIO(entry.image.read()), entry.image, value_range=value_range)
-    image = to_eight_bits(values, value_range)
-    drawing = _draw(entry, task, item.size_wh, item.orientation)
+    drawing = _draw(item.entry, task, item.size_wh, item.orientation)
     codes, code_of_run, edges = _runs(drawing)
-    if image.shape[1::-1] != item.size_wh or codes != [region.code for region in item.regions]:
-        raise CilError(f"{entry.image} or its labels changed while cil was reading them. Run the command again.")
+    if codes != [region.code for region in item.regions]:
+        raise changed(item.entry.label)
     table = np.array([labels[code] for code in codes], np.uint16)
-    return image, np.repeat(table[code_of_run], np.diff(edges)).reshape(drawing.values.shape)
+    return np.repeat(table[code_of_run], np.diff(edges)).reshape(drawing.values.shape)
 
 
-def _scan_entry(entry: Entry, task: Task) -> Scanned | str:
+def changed(file: object) -> CilError:
+    return CilError(f"{file} changed while cil was reading it. Run the command again.")
+
+
+def _scan_entry(entry: Entry, task: Task, look: bool) -> Scanned | str:
     try:
         data = entry.image.read()
         size_wh, orientation, values = _check_image(data, entry.image)
@@ -92,7 +107,21 @@ def _scan_entry(entry: Entry, task: Task) -> Scanned | str:
         regions=_regions(drawing),
         objects=objects,
         notes=drawing.notes,
+        left_out=drawing.left_out,
+        overshooting=drawing.overshooting,
+        look=_look(values) if look else None,
     )
+
+
+def _look(values: Array) -> Look:
+    """Most of a photo's pixels differ from their neighbours. A mask is flat, with few colours or soft grey edges."""
+    rows = np.atleast_3d(values)[:: max(1, len(values) // 256)]
+    edges = (rows[:, 1:] != rows[:, :-1]).any(axis=2)
+    if edges.sum() > 0.15 * edges.size:
+        return "photo" if edges.mean() > 0.5 else None
+    colours = np.unique(np.concatenate([rows[:, 0], rows[:, 1:][edges]]), axis=0)
+    is_soft = (colours == colours[:, :1]).all() and np.median(rows) == 0
+    return "blank" if len(colours) == 1 else "mask" if len(colours) <= 64 or is_soft else None
 
 
 def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, Array]:

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from cil.learner.data.readers.listing import BOX, BoxXYXY, Drawing, DrawnObject, NameList, SizeWH, size_mismatch
+from cil.learner.data.readers.listing import (
+    BOX,
+    RECTANGLE,
+    BoxXYXY,
+    Drawing,
+    DrawnObject,
+    NameList,
+    SizeWH,
+    size_mismatch,
+)
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED
@@ -24,6 +33,7 @@ class Shape(NamedTuple):
     parts: Sequence[Array]  # each holds run lengths down the columns, outside and inside in turn
     group: Hashable = None  # shapes of one code and group are the parts of one object
     crowd: bool = False  # it covers many objects, and does not tell them apart
+    overshoots: bool = False  # it is a box, and over a tenth of its width or height lies outside the image
 
     @property
     def area(self) -> int:
@@ -76,7 +86,16 @@ def turned(corners_xy: Array, degrees: float) -> Array:
 
 
 def filled_box(where: object, code: int, corners_xy: Array, size_wh: SizeWH) -> Shape:
-    return Shape(code | BOX, [polygon_runs(where, corners_xy, size_wh)])
+    spans, inside = np.ptp(corners_xy, axis=0), np.ptp(corners_xy.clip(0, size_wh), axis=0)
+    return Shape(code | BOX, [polygon_runs(where, corners_xy, size_wh)], overshoots=bool((inside < 0.9 * spans).any()))
+
+
+def outline(where: object, code: int, polygons: Sequence[Array], size_wh: SizeWH) -> Shape:
+    parts = [polygon_runs(where, points_xy, size_wh) for points_xy in polygons]
+    if len(polygons) == 1 and len(polygons[0]) in (4, 5):  # the fifth point closes it
+        xs, ys = polygons[0].T.tolist()
+        code |= RECTANGLE * (len({*xs}) == len({*ys}) == 2 and len({*zip(xs, ys, strict=True)}) == 4)
+    return Shape(code, parts)
 
 
 def bitmap_runs(inside: Array) -> Array:
@@ -108,10 +127,10 @@ def _unpack(text: bytes) -> Array:
 
 def smallest_on_top(shapes: Iterable[Shape], legend: NameList) -> list[Shape]:
     """The order of painting for a format whose file order means nothing."""
-    return sorted(shapes, key=lambda shape: (-shape.area, legend.items[shape.code & ~BOX]))
+    return sorted(shapes, key=lambda shape: (-shape.area, legend.declared[shape.code % RECTANGLE]))
 
 
-def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, notes: Iterable[str] = ()) -> Drawing:
+def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, left_out: Iterable[str] = ()) -> Drawing:
     """Boxes lie under outlines, the smaller over the larger. A later outline covers an earlier one."""
     boxes = smallest_on_top((shape for shape in shapes if shape.code & BOX), legend)
     outlines = [shape for shape in shapes if not shape.code & BOX]
@@ -121,8 +140,12 @@ def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, notes: Ite
             spanned = runs[1 : len(runs) // 2 * 2]  # a shape touches only the columns that it spans
             inside = np.repeat(np.arange(len(spanned)) % 2 == 0, spanned)
             columns[runs[0] : runs[0] + inside.size][inside] = shape.code
-    find_objects = partial(_objects, shapes, size_wh[1])
-    return Drawing(columns.reshape(size_wh).T, notes=tuple(dict.fromkeys(notes)), find_objects=find_objects)
+    return Drawing(
+        columns.reshape(size_wh).T,
+        find_objects=partial(_objects, shapes, size_wh[1]),
+        left_out=(*left_out, *("Shapes that cover no pixel of their image" for shape in shapes if not shape.area)),
+        overshooting=sum(shape.overshoots for shape in shapes),
+    )
 
 
 def _objects(shapes: Sequence[Shape], height: int) -> Iterator[DrawnObject]:

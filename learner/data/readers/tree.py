@@ -5,11 +5,10 @@ import stat
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from cil.runtime.errors import CilError
 from cil.runtime.inputs import is_clutter
@@ -28,14 +27,6 @@ def fold(text: str) -> str:
 
 def _is_clutter(name: str) -> bool:
     return is_clutter(name) or name.startswith("~$")  # a spreadsheet's lock file
-
-
-class _Storage(Protocol):
-    @property
-    def path(self) -> Path: ...
-    def names(self) -> Iterable[str]: ...
-    def size(self, name: str) -> int: ...
-    def read(self, name: str) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -105,7 +96,7 @@ def _member_name(info: zipfile.ZipInfo) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class File:
-    source: _Storage
+    source: _Folder | _Zip
     path: str  # within the source
     folders: tuple[str, ...]  # from the top of the tree
     stem: str
@@ -118,6 +109,13 @@ class File:
     def name(self) -> str:
         """Folded, for matching."""
         return fold(self.stem) + self.suffix
+
+    @property
+    def size(self) -> int:
+        """0 if it cannot be read, which `read` then explains."""
+        with suppress(OSError):
+            return self.source.size(self.path)
+        return 0
 
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         try:
@@ -169,13 +167,13 @@ class Tree:
         return [file for file in self.files if file.suffix in wanted]
 
 
-def _list(path: Path) -> tuple[_Storage, list[str]]:
+def _list(path: Path) -> tuple[_Folder | _Zip, list[str]]:
     try:
         if not path.exists():
             raise CilError(f"{path} does not exist. Give a folder of images, or a zip of one.")
         if not path.is_dir() and not (path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path))):
             raise CilError(f"{path} is neither a folder nor a zip. Give the folder that holds images and labels.")
-        source: _Storage = _Folder(path) if path.is_dir() else _Zip(path)
+        source = _Folder(path) if path.is_dir() else _Zip(path)
         return source, sorted(source.names())
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise CilError(f"{path} is a damaged zip: {error}. Download or pack it again.") from error

@@ -1,82 +1,64 @@
-"""Labels that no reader takes. They are refused by name, so that their folder is never read as something else."""
+"""Files that no reader takes. One that looks like labels keeps its folder from being read as something else."""
 
 import re
+from collections import Counter
 
-from cil.learner.data.readers.layout import without_role
-from cil.learner.data.readers.stray_masks import find_stray_mask
-from cil.learner.data.readers.tree import MAX_JSON_BYTES, File, Tree, fold
+from cil.learner.data.readers.layout import words
+from cil.learner.data.readers.tree import MAX_TEXT_BYTES, File, Tree
 from cil.runtime.errors import CilError
-from cil.runtime.wording import some
+from cil.runtime.wording import count, some
 
-_DOCUMENTS = (".json", ".jsonl", ".ndjson", ".geojson", ".manifest", ".xml")
-_ARRAYS = (".h5", ".mat", ".nii", ".npy", ".npz", ".nrrd")
-_LABEL_SUFFIXES = (*_DOCUMENTS, *_ARRAYS, ".csv", ".gz", ".parquet", ".pkl", ".tsv", ".txt", ".xlsx")
-_FOUR_NUMBERS = rb"(\b\d[\d.]{0,30}[\s,;]{1,30}-?){3}\d"
-# A pair of numbers, or a latitude, says where the photo was taken.
-_SHAPES = (
-    rb'<(bbox|bndbox|polygon)>|"(bitmap|rle|x_?min)"\s*:|"left"\s*:\s*\d|'
-    rb'"(bbox|bounding_?[bB]ox|coordinates|points|polygon)"\s*:\s*("|\{(?!\s*"l[ao])|\[\s*([\[{]|%s))' % _FOUR_NUMBERS
+_TEXT = (".csv", ".geojson", ".json", ".jsonl", ".manifest", ".ndjson", ".tsv", ".txt", ".xml")
+_BINARY = (".gz", ".h5", ".mat", ".nii", ".npy", ".npz", ".nrrd", ".parquet", ".pkl", ".xlsx")
+_LABEL_WORDS = frozenset({"annotation", "annotations", "coco", "instances", "label", "labels"})
+_KEYS = (
+    rb"annotations?|bbox|bitmap|bndbox|bounding_?box|boxes|category|class|labels?|objects?|polygon|rle|shapes|x_?min"
 )
-# What gives an export away, what it is, and what to export in its place.
-_OTHER_EXPORTS = (
-    (rb"<annotations>", "CVAT's own XML", "Segmentation mask 1.1 or COCO 1.0"),
-    (rb'"from_name"', "Label Studio's own JSON", "COCO or YOLO, with images"),
-    (rb'"shape_attributes"', "VGG Image Annotator's own JSON", "COCO"),
-    (_SHAPES, "a format of shapes", "COCO, YOLO or masks"),
-)
-_FILES_EXAMINED = 20
-_BRUSH_MASK = re.compile(r"task-\d+-annotation-\d+-by-.*")
-_IF_CLASSES = "To classify the images as they are, add a CSV file with the columns path and label."
+# What gives a file away, and what it then is. A caption, a camera's settings and a latitude are none of these.
+_MARKS = {
+    rb"<annotations>": "CVAT's own XML",
+    rb'"from_name"': "Label Studio's own JSON",
+    rb'"shape_attributes"': "VGG Image Annotator's own JSON",
+    rb"darwin[-_]json": "V7's Darwin JSON",
+    rb'"segments_info"': "COCO's panoptic format",
+    rb"\A[a-z_]+( -?[\d.]+){14}": "KITTI's labels",
+    rb"\A.{0,200}(encoded_?pixels|\brle\b)": "a table of masks",
+    rb"\A[^\n{<]{0,200}\b(x_?min|bbox|x2)\b": "a table of boxes",
+    rb'<(%s)[ >]|"(%s)"\s*:|"(x|left)"\s*:\s*\d' % (_KEYS, _KEYS): "a format of labels",
+    rb"(\b\d[\d.]{0,30}([ \t;]{1,30}|\]?,\s{0,60}\[?\s{0,60})-?){3}\d": "rows of coordinates",
+}
 
 
-def unread_files(tree: Tree) -> list[File]:
-    """Those that could hold labels."""
-    return [file for file in tree.with_suffix(*_LABEL_SUFFIXES) if not file.name.startswith(("readme", "licen"))]
+def may_hold_labels(file: File) -> bool:
+    return file.suffix in (*_TEXT, *_BINARY) and not file.name.startswith(("readme", "licen"))
 
 
-def refuse_masks(tree: Tree) -> None:
-    for file in tree.with_suffix(".png", ".npy"):
-        if _BRUSH_MASK.fullmatch(file.stem):
-            raise CilError(
-                f"{file} is one of Label Studio's brush masks, whose names do not say which image they label. "
-                "Export as 'Brush labels to COCO', or put each mask in masks/ under its image's name."
-            )
-    if pair := find_stray_mask(tree.images):
-        raise CilError(
-            f"{tree} holds masks in a layout that cil does not know: {pair.mask} looks like a mask, and {pair.image} "
-            "does not. Put the images in images/ and the masks in masks/ under the same names, beside a classes.txt. "
-            + _IF_CLASSES
-        )
+def unread_labels(tree: Tree) -> str:
+    """A sentence on the first file that looks like labels. Empty if none does."""
+    for file in tree.files:
+        if re.match(r"task-\d+-annotation-\d+-by-", file.stem):
+            return f"{file} is one of Label Studio's brush masks, whose names do not say which image they label."
+        if may_hold_labels(file):
+            is_text = file.suffix in _TEXT and file.size <= MAX_TEXT_BYTES
+            start = file.read()[: 2**16].lower() if is_text else b""
+            if kind := next((kind for mark, kind in _MARKS.items() if re.search(mark, start)), None):
+                return f"{file} looks like {kind}, which cil does not read."
+            if not is_text or (file.suffix != ".txt" and _LABEL_WORDS.intersection(words(file.stem))):
+                return f"{file} may hold labels, but it is empty, not UTF-8, or in no format that cil reads."
+    return ""
 
 
-def refuse_shapes(tree: Tree) -> None:
-    """A caption or a camera's settings beside each image are no shapes."""
-    for file in tree.with_suffix(*_DOCUMENTS)[:_FILES_EXAMINED]:
-        data = file.read(MAX_JSON_BYTES)
-        for mark, kind, instead in _OTHER_EXPORTS:
-            if re.search(mark, data):
-                raise CilError(f"{file} is {kind}, which cil does not read. Export as {instead}. {_IF_CLASSES}")
-    for file in _namesakes(tree)[:_FILES_EXAMINED]:
-        if file.suffix in _ARRAYS or re.search(_FOUR_NUMBERS, file.read()):
-            raise CilError(
-                f"{tree} has a file named after most of its images, such as {file}, in no format that cil reads. "
-                f"If they are labels, export as COCO, YOLO or masks. {_IF_CLASSES}"
-            )
+def contents(tree: Tree) -> str:
+    groups = Counter((file.suffix or file.stem, "/".join(file.folders) or ".") for file in tree.files)
+    return some((f"{count(number, f'{kind} file')} in {place}/" for (kind, place), number in groups.most_common()), 6)
 
 
-def _namesakes(tree: Tree) -> list[File]:
-    """The files that bear the images' names, if most images have one."""
-    by_name = {without_role(file.stem): file for file in unread_files(tree)}
-    found = (by_name.get(without_role(image.stem)) or by_name.get(fold(image.name)) for image in tree.images)
-    namesakes = list(dict.fromkeys(filter(None, found)))
-    return namesakes if 2 * len(namesakes) > len({fold(image.stem) for image in tree.images}) else []
-
-
-def why_no_labels(tree: Tree) -> CilError:
-    others = [*unread_files(tree), *tree.with_suffix(".gif")]
-    unread = f" These are empty, not UTF-8, or in no format that cil reads: {some(others, 3)}." if others else ""
-    table = " In the table, no column is headed label, class or category." if tree.with_suffix(".csv", ".tsv") else ""
+def unrecognised(tree: Tree, formats: str) -> CilError:
+    found = unread_labels(tree)
+    if not found and tree.with_suffix(".csv", ".tsv"):
+        found = "In its table, no column is headed label, class or category."
     return CilError(
-        f"{tree} has images and no labels.{unread}{table} Add masks/ and classes.txt beside images/, put the images "
-        "in a folder for each class, or give the top folder of a labelling tool's export."
+        f"{tree} has images and no labels that cil recognises: it holds {contents(tree)}. {found + ' ' * bool(found)}"
+        "Put masks/ with the images' names and a classes.txt beside images/, put the images in a folder for each "
+        f"class, or export as COCO or YOLO. If it is in a format that cil reads, name it with --format: {formats}."
     )

@@ -18,15 +18,15 @@ from cil.learner.data.readers.listing import Listing, background_entry
 from cil.learner.data.readers.locate import Locator
 from cil.learner.data.readers.masks import Legends, add_pairs
 from cil.learner.data.readers.pairs import pair_with_folder
+from cil.learner.data.readers.request import Request
 from cil.learner.data.readers.tree import File, Tree, fold
-from cil.runtime.wording import some
 
 _VOC_NAMES = """background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike
 person pottedplant sheep sofa train tvmonitor"""
 _VOC_CLASSES = ClassList("Pascal VOC's list of classes", tuple(enumerate(_VOC_NAMES.split())))
 
 
-def read(tree: Tree) -> Listing | None:
+def read(tree: Tree, request: Request) -> Listing | None:
     places = {file.folders: tuple(map(fold, file.folders)) for file in tree.images}
     mask_folder = next((name for name in VOC_MASK_FOLDERS if any(name in place for place in places.values())), None)
     if mask_folder is None:
@@ -36,7 +36,7 @@ def read(tree: Tree) -> Listing | None:
     instances, _ = pair_with_folder(images, tree, "segmentationobject")
     lists = ClassLists(tree)
     from_cvat = any(file.name == "labelmap.txt" for file in lists.files.values())
-    listing = Listing("CVAT masks" if from_cvat else "Pascal VOC", "segmentation")
+    listing = Listing("CVAT masks" if from_cvat else "Pascal VOC", "segmentation", request=request)
     if not images:
         text = f"{tree} has masks and no JPEGImages folder. Add the images there; in CVAT, export with 'Save images'."
         listing.problems.append((None, text))
@@ -47,16 +47,15 @@ def read(tree: Tree) -> Listing | None:
     is_voc = not lists.files and all(re.fullmatch(r"20(0[7-9]|1[0-2])_\d{6}|00\d{4}", mask.stem) for mask in masks)
     if is_voc:
         listing.warnings.append("There is no class list, so the mask values have Pascal VOC's 20 names.")
-    legends = Legends(tree, lists, _VOC_CLASSES if is_voc else None)
+    legends = Legends(tree, lists, listing, _VOC_CLASSES if is_voc else None)
     splits = image_sets(tree, "Segmentation", images, listing)
-    if from_cvat and _set_files(tree, "Segmentation"):
-        # CVAT lists a frame without objects, and writes no mask for it.
-        labelled = {split for image, split in splits.items() if pairs[image]}
-        empty = [image for image, split in splits.items() if split in labelled and not pairs[image]]
-        listing.entries += [background_entry(image, splits.pop(image)) for image in empty]
-        if empty:
-            listing.warnings.append(f"Listed frames without a mask are background, as CVAT has it: {some(empty, 2)}.")
+    # CVAT lists a frame without objects, and writes no mask for it.
+    labelled = {split for image, split in splits.items() if pairs[image]}
+    is_listed = from_cvat and _set_files(tree, "Segmentation")
+    empty = [image for image, split in splits.items() if is_listed and split in labelled and not pairs[image]]
+    listing.entries += [background_entry(image, splits.pop(image)) for image in empty]
     add_pairs(listing, pairs, splits, legends, instances=instances)
+    listing.take_as_background(empty, "a mask")
     return listing
 
 
@@ -84,5 +83,8 @@ def image_sets(tree: Tree, task: str, images: Sequence[File], listing: Listing) 
                 image = locator.find(line, file, split)
                 if splits.get(image, "train") == "train":
                     splits[image] = split
-    listing.leave_out(f"Images on no list in ImageSets/{task}", [image for image in images if image not in splits])
+    listing.leave_out(
+        f"Images on no list in ImageSets/{task}", [image for image in images if image not in splits], meant=True
+    )
+    listing.sources.update(sets)
     return splits

@@ -14,16 +14,18 @@ from cil.learner.data.readers.layout import in_several_folders, split_of
 from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count
 from cil.learner.data.readers.locate import Locator
 from cil.learner.data.readers.pairs import images_by_label
+from cil.learner.data.readers.request import Request
+from cil.learner.data.readers.scan import changed
 from cil.learner.data.readers.tree import MAX_TEXT_BYTES, File, Tree, fold
 from cil.learner.data.readers.voc import image_sets
 from cil.runtime.errors import CilError
 
 
-def read(tree: Tree) -> Listing | None:
+def read(tree: Tree, request: Request) -> Listing | None:
     files = tree.with_suffix(".xml")
-    if not any(map(_is_voc, files)):
+    if not (files and request.format) and not any(map(_is_voc, files)):
         return None
-    listing = Listing("Pascal VOC XML", "segmentation")
+    listing = Listing("Pascal VOC XML", "segmentation", others="Images without an XML file")
     namesakes = images_by_label(tree.images, files)
     locator = Locator(tree.images)
     labels: dict[File, File] = {}
@@ -42,14 +44,13 @@ def read(tree: Tree) -> Listing | None:
     codes = {name: code for code, name in enumerate(ordered, shapes.FIRST_CODE)}
     legend = shapes.shape_legend(ordered)
     splits = image_sets(tree, "Main", tree.images, listing)
-    listing.leave_out("Images without an XML file", [image for image in splits if image not in labels])
     for image, file in labels.items():
         if image in splits:
             listing.entries.append(Entry(image, file, partial(_draw, file, codes, legend), legend, splits[image]))
     if in_several_folders(tree.images):
         listing.warnings.append(
             "The classes come from the boxes in the XML files, not from the names of the folders. "
-            "To classify the images by their folders, move the XML files out."
+            "To classify the images by their folders, give --format classes."
         )
     return listing
 
@@ -90,7 +91,7 @@ def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeW
     found = []
     for number, element in enumerate(root.iterfind("object"), 1):
         if (name := _text(element, "name")) not in codes:
-            raise CilError(f"{file} changed while cil was reading it. Run the command again.")
+            raise changed(file)
         found.append(_shape(f"{file}, object {number},", codes[name], element, size_wh))
     return shapes.paint(shapes.smallest_on_top(found, legend), legend, size_wh)
 
@@ -101,7 +102,7 @@ def _shape(where: str, code: int, element: Element, size_wh: SizeWH) -> shapes.S
         points = np.array([_number(where, coordinate, ".") for coordinate in polygon])
         if len(points) % 2:
             raise CilError(f"{where} has a polygon with an odd count of numbers. Write each point as x and y.")
-        return shapes.Shape(code, [shapes.polygon_runs(where, points.reshape(-1, 2), size_wh)])
+        return shapes.outline(where, code, [points.reshape(-1, 2)], size_wh)
     if element.find("robndbox") is not None:  # roLabelImg's
         x, y, width, height, radians = (number(f"robndbox/{key}") for key in ("cx", "cy", "w", "h", "angle"))
         corners = shapes.box_corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +14,17 @@ from cil.learner.data.readers.class_lists import LIST_NAMES, ClassList, ClassLis
 from cil.learner.data.readers.layout import role_of
 from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH
 from cil.learner.data.readers.pairs import in_labelled_splits, only_label, pair_by_name
+from cil.learner.data.readers.request import Request
 from cil.learner.data.readers.tree import File, Tree
 from cil.learner.data.readers.yolo_splits import declared_splits
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.wording import some
 
-_LOOKS_LIKE_LABELS = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+([ \t,;]+-?[01]?[.,]\d+){2}")
+_CLASS_AND_FRACTIONS = re.compile(
+    rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+(\.0+)?([ \t,;]+-?([01]|[01]?[.,]\d+|\d\.\d+e.\d+)\b){4}"
+)
+_LINES_EXAMINED = 500
 _MARGIN = 0.5  # tools let an outline leave the image; coordinates in pixels lie far beyond this
 
 
@@ -28,48 +34,81 @@ class _Classes(NamedTuple):
     legend: NameList
 
 
-def read(tree: Tree) -> Listing | None:
+def read(tree: Tree, request: Request) -> Listing | None:
+    """The evidence is a line of a class and fractions, or a class list beside a folder of label files of numbers."""
     texts = [file for file in tree.with_suffix(".txt") if file.name not in LIST_NAMES]
-    if not texts:
-        return None
-    images = [file for file in tree.images if role_of(file.folders) != "labels"]
-    images = [file for file in images if role_of(file.folders) == "images"] or images
-    pairs, spare = pair_by_name(images, texts)
+    images = [file for file in tree.images if texts and role_of(file.folders) != "labels"]
+    pairs, spare = pair_by_name([file for file in images if role_of(file.folders) == "images"] or images, texts)
     paired = [file for found in pairs.values() for file in found if file.suffix == ".txt"]
     spare = [file for file in spare if role_of(file.folders) == "labels"]
-    if not any(role_of(file.folders) == "labels" for file in paired) and not any(
-        _LOOKS_LIKE_LABELS.search(file.read(), endpos=4096) for file in (*paired, *spare)
+    lists = ClassLists(tree, by_position=True)
+    is_laid_out = lists.files and any(role_of(file.folders) == "labels" for file in paired)
+    if not (
+        (texts and request.format)
+        or any(_CLASS_AND_FRACTIONS.search(file.read(), endpos=4096) for file in (*paired, *spare))
+        or (is_laid_out and not any(re.search(rb"(?m)^[a-zA-Z]", file.read()) for file in paired))
     ):
         return None
-    listing = Listing("YOLO", "segmentation")
+    listing = Listing("YOLO", "segmentation", request=request, others="Images outside the image folders")
+    listing.leave_out("Label files without an image", spare)
     with listing.collecting():
         if not paired:
-            raise CilError(
-                f"No label file bears an image's name: {some(spare, 2)}. Put images/NAME.jpg beside labels/NAME.txt."
-            )
-        listing.leave_out("Label files without an image", spare)
-        used = set(images)
-        listing.leave_out("Images outside the image folders", [file for file in tree.images if file not in used])
-        _add_images(listing, tree, pairs)
+            files = some(spare or texts, 2)
+            raise CilError(f"No label file bears an image's name: {files}. Put images/NAME.jpg beside labels/NAME.txt.")
+        _add_images(listing, tree, lists, pairs, _has_keypoints(lists, paired, listing))
     return listing
 
 
-def _add_images(listing: Listing, tree: Tree, pairs: Mapping[File, Sequence[File]]) -> None:
-    lists = ClassLists(tree, by_position=True)
+def _add_images(
+    listing: Listing, tree: Tree, lists: ClassLists, pairs: Mapping[File, Sequence[File]], has_keypoints: bool
+) -> None:
     number = cache(_number)
 
     @cache
     def classes_for(folders: tuple[str, ...]) -> _Classes:
         if (found := lists.list_for(folders)) is None:
             raise CilError(f"{tree} has YOLO labels, and no data.yaml or classes.txt to name the classes. Add one.")
+        listing.sources.add(lists.file_for(folders))
         return number(found)
 
-    splits = declared_splits(tree, lists, list(pairs), listing)
-    for image, split in in_labelled_splits(listing, splits, pairs, "labels").items():
+    splits = in_labelled_splits(listing, declared_splits(tree, lists, list(pairs), listing), pairs, "labels")
+    for image, split in splits.items():
         classes = classes_for(next(iter(pairs[image]), image).folders)
         with listing.collecting(split):
             label = only_label(image, pairs[image])
-            listing.entries.append(Entry(image, label or image, partial(_draw, label, classes), classes.legend, split))
+            draw = partial(_draw, label, classes, has_keypoints)
+            listing.entries.append(Entry(image, label or image, draw, classes.legend, split))
+    listing.take_as_background([image for image in splits if not pairs[image]], "a label file")
+    listing.warnings += ["Each line is a box and its keypoints, and the keypoints are left out."] * has_keypoints
+
+
+def _has_keypoints(lists: ClassLists, files: Sequence[File], listing: Listing) -> bool:
+    """A box and its keypoints are written just as a polygon is. Only `kpt_shape`, or where the points lie, tells."""
+    assume = listing.request.assume
+    if "keypoints" in assume or any(b"kpt_shape" in file.read() for file in lists.files.values()):
+        return True
+    lines: list[Array] = []
+    with suppress(CilError):  # the check reports it, with every other problem
+        lines += islice((numbers for file in files for _, numbers in _lines(file)), _LINES_EXAMINED)
+    if "outlines" in assume or len({len(numbers) for numbers in lines}) != 1 or len(lines[0]) < 7:
+        return False
+    boxes, rest = np.array(lines)[:, 1:5], np.array(lines)[:, 5:]
+    if rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all() and (rest[:, 2::3] == 2).any():
+        return True  # each has its visibility
+    if rest.shape[1] % 2 == 0 and np.mean(list(map(_is_box_around, boxes, rest))) > 0.5:
+        cause = f"Each line of {files[0]} and the others reads as a box with keypoints in it, and as a polygon too."
+        listing.doubt(cause, "keypoints", "outlines")
+        return True
+    return False
+
+
+def _is_box_around(box: Array, points: Array) -> bool:
+    """A polygon's first corner is at its rim, and its second lies near the others. A centre and a size do neither."""
+    centre, size, points = box[:2], box[2:], points.reshape(-1, 2)
+    points = points[points.any(axis=1)]  # an unseen keypoint is at 0, 0
+    holds = (np.abs(points - centre) <= 0.6 * size).all() and (np.abs(centre - 0.5) + size / 2 <= 0.51).all()
+    is_amid = ((points < centre).any(axis=0) & (points > centre).any(axis=0)).all()
+    return bool(holds and (is_amid or (np.abs(size - centre) > 0.6 * size).any()))
 
 
 def _number(classes: ClassList) -> _Classes:
@@ -77,7 +116,7 @@ def _number(classes: ClassList) -> _Classes:
     return _Classes(classes.where, codes, shapes.shape_legend(name for _, name in classes.by_value))
 
 
-def _objects(file: File) -> Iterator[tuple[str, Array]]:
+def _lines(file: File) -> Iterator[tuple[str, Array]]:
     for number, line in enumerate(file.text().splitlines(), 1):
         where, line = f"{file}, line {number},", line.partition("#")[0].strip()
         if not line:
@@ -91,28 +130,29 @@ def _objects(file: File) -> Iterator[tuple[str, Array]]:
             numbers = np.array(cells, np.float64)
         except ValueError as error:
             raise CilError(f"{where} is not all numbers: {line[:60]!r}. Write: class x1 y1 x2 y2 x3 y3 ...") from error
-        if len(numbers) < 5 or len(numbers) % 2 == 0:
-            raise CilError(
-                f"{where} has {len(numbers)} numbers. Write the class, then a box's centre and size or x and y of at "
-                "least 3 points, with no confidence or track number."
-            )
         yield where, numbers
 
 
-def _draw(file: File | None, classes: _Classes, size_wh: SizeWH) -> Drawing:
-    if file is None:
-        return shapes.paint([], classes.legend, size_wh, ["Images without a label file are background, as YOLO has it"])
+def _draw(file: File | None, classes: _Classes, has_keypoints: bool, size_wh: SizeWH) -> Drawing:
     found = []
-    for where, numbers in _objects(file):
+    for where, numbers in _lines(file) if file else ():
+        numbers = numbers[:5] if has_keypoints else numbers
+        if len(numbers) < 5 or len(numbers) % 2 == 0:
+            raise CilError(
+                f"{where} has {len(numbers)} numbers. Write the class, then a box's centre and size or x and y of at "
+                "least 3 points. If a confidence, a track or keypoints follow each box, give --assume keypoints."
+            )
         if numbers[0] not in classes.codes:
             raise CilError(f"{where} has the class {numbers[0]:g}, which {classes.where} does not name. Add it there.")
-        if not (np.abs(numbers[1:] - 0.5) <= 0.5 + _MARGIN).all():
-            raise CilError(f"{where} has coordinates outside 0 to 1. Divide them by the image's width and height.")
-        code, points = classes.codes[numbers[0]], numbers[1:].reshape(-1, 2) * size_wh
+        code, points = classes.codes[numbers[0]], numbers[1:].reshape(-1, 2)
         if len(points) == 2:
-            centre, extent = points
+            points[1] = np.abs(points[1])  # a box that was dragged up or to the left
+        if not (np.abs(points - 0.5) <= 0.5 + _MARGIN).all():
+            raise CilError(f"{where} has coordinates outside 0 to 1. Divide them by the image's width and height.")
+        if len(points) == 2:
+            centre, extent = points * size_wh
             corners = shapes.box_corners(*(centre - extent / 2), *(centre + extent / 2))
             found.append(shapes.filled_box(where, code, corners, size_wh))
         else:
-            found.append(shapes.Shape(code, [shapes.polygon_runs(where, points, size_wh)]))
+            found.append(shapes.outline(where, code, [points * size_wh], size_wh))
     return shapes.paint(shapes.smallest_on_top(found, classes.legend), classes.legend, size_wh)

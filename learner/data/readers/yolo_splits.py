@@ -7,7 +7,6 @@ from cil.learner.data.readers.layout import SPLITS, Split, folder_splits, split_
 from cil.learner.data.readers.listing import Listing
 from cil.learner.data.readers.locate import Locator, path_parts
 from cil.learner.data.readers.tree import File, Tree, fold
-from cil.runtime.errors import CilError
 
 
 def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listing: Listing) -> dict[File, Split]:
@@ -15,10 +14,7 @@ def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listi
     members: dict[Split, set[File]] = {"test": set(), "validation": set(), "train": set()}
     image_lists = {file: SPLITS[fold(file.stem)] for file in tree.with_suffix(".txt") if _is_image_list(file)}
     for config in (file for file in lists.files.values() if file.suffix in (".yaml", ".yml")):
-        settings = read_yaml(config)
-        if "kpt_shape" in settings:
-            raise CilError(f"{config} describes keypoints, not outlines. Export the data for segmentation.")
-        for key, value in settings.items():
+        for key, value in read_yaml(config).items():
             paths = value if isinstance(value, list) else [value]
             for path in (path for path in paths if key in SPLITS and isinstance(path, str)):
                 split, parts = SPLITS[key], path_parts(fold(path))
@@ -28,6 +24,7 @@ def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listi
                 members[split].update(inside)
                 if split == "validation" and parts and not named and not inside and split_in_name(parts[-1]) != "train":
                     listing.warnings.append(f"{config} names the {key} split {path!r}, which is not there.")
+    listing.sources.update(image_lists)
     if image_lists:
         locator = Locator(images)
         for file, split in image_lists.items():

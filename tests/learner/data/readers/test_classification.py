@@ -102,7 +102,7 @@ def test_a_table_of_other_facts_leaves_the_folders_in_charge(tmp_path):
         ("file,cat,dog\na.png,1,1", "line 2, has 2 labels"),
         ("file,label,split\na.png,cat,learn\nb.png,cat,val", "line 2, has the split 'learn'"),
         ("file,split\na.png,train\nb.png,val", "no labels"),
-        ("file,kind,colour\na.png,cat,red", "several columns"),
+        ("file,kind,colour\na.png,cat,red", "no column is headed label"),
     ],
 )
 def test_unclear_tables(tmp_path, text, cause):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from PIL import ExifTags, Image, ImageOps
-from readers_support import HELD_OUT, SCENE, notes, put, refusal, write_plain
+from readers_support import HELD_OUT, SCENE, doubts, notes, put, refusal, write_plain
 from support import toy_step
 
 from cil import Predictor
@@ -195,12 +195,12 @@ def test_a_model_without_a_range_keeps_its_answers(tmp_path):
             np.testing.assert_array_equal(read_image(tmp_path / name), image.convert("RGBA").convert("RGB"))
 
 
-def test_a_later_step_is_refused_when_blank_and_warned_when_faint_or_clipped(tmp_path):
+def test_a_later_step_is_refused_when_blank_or_clipped_and_warned_when_faint(tmp_path):
     folder = write_frames(tmp_path)
     for value_range in (None, (100, 200)):
         assert "values from 7800 to 7920" in refusal(folder, value_range=value_range)
     assert "only 7 of 256 grey levels" in notes(read_dataset(folder, value_range=(5000, 10000)))
-    assert "mostly outside the value range 7700,7830" in notes(read_dataset(folder, value_range=(7700, 7830)))
+    assert "mostly outside the value range 7700,7830" in doubts(read_dataset(folder, value_range=(7700, 7830)))
     assert not read_dataset(folder, value_range=(7788, 7932)).warnings
 
 

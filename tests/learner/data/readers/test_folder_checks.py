@@ -12,18 +12,16 @@ from readers_support import (
     WRITERS,
     assert_scene,
     noise,
-    notes,
     put,
     refusal,
     write_coco,
     write_labelme,
     write_plain,
-    write_roboflow,
     write_yolo,
     zipped,
 )
 
-from cil.learner.data.readers import read_background, read_dataset
+from cil.learner.data.readers import read_dataset, read_unlabelled
 from cil.runtime.errors import CilError
 
 
@@ -45,7 +43,7 @@ def test_all_problems_come_in_one_message(tmp_path):
     [
         ({}, "does not exist"),
         ({".DS_Store": b"x"}, "is empty"),
-        ({"cat/a.heic": b"x"}, "has no images, only .heic"),
+        ({"cat/a.heic": b"x"}, "has no images, only 1 .heic file"),
         ({"a.png": noise(0)}, "images and no labels"),
         ({"images/a.png": noise(0), "classes.txt": "background\ncat"}, "images and no labels"),
         ({"images/a.png": noise(0), "masks/a.png": SCENE[0].mask}, "no classes.txt"),
@@ -92,10 +90,6 @@ def test_a_held_out_split_is_scored_and_never_learned(tmp_path, name, split):
     assert_scene(read_dataset(tmp_path, scoring=True), HELD_OUT)
 
 
-def test_a_held_out_copy_of_a_training_image_is_noted(tmp_path):
-    assert "score will be too high" in notes(read_dataset(write_roboflow(write_roboflow(tmp_path), SCENE[:1], "valid")))
-
-
 def test_the_digest_follows_pixels_masks_and_names(tmp_path):
     moved = SCENE[0]._replace(objects=[SCENE[0].objects[0], (2, [21, 10, 31, 10, 31, 18, 21, 18])])
     folders = [
@@ -125,10 +119,10 @@ def test_links_to_folders_are_followed_once(tmp_path):
 
 def test_background_needs_no_labels_and_refuses_objects(tmp_path):
     put(tmp_path / "empty/a.png", noise(0))
-    data = read_background(tmp_path / "empty")
+    data = read_unlabelled(tmp_path / "empty")
     assert data.names == ("background",) and not data.samples[0].load()[1].any()
     with pytest.raises(CilError, match="labels that show cat, dog"):
-        read_background(write_plain(tmp_path / "labelled"))
+        read_unlabelled(write_plain(tmp_path / "labelled"))
 
 
 def test_damaged_zips(tmp_path):

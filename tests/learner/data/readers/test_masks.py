@@ -33,6 +33,7 @@ BINARY = {
     "RGBA": lambda mask: np.dstack([*[white(mask)] * 3, np.full_like(mask, 255)]),
     "white on clear": lambda mask: np.dstack([white(mask)] * 4),
     "black on clear": lambda mask: np.dstack([*[mask * 0] * 3, white(mask)]),
+    "black on clear white": lambda mask: np.dstack([*[255 - white(mask)] * 3, white(mask)]),
     "palette": lambda mask: Image.fromarray(np.dstack([white(mask)] * 3)).quantize(2),
     "16-bit": lambda mask: white(mask).astype(np.uint16) * 257,
 }

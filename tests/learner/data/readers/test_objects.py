@@ -239,4 +239,4 @@ def test_faults_in_voc_xml(tmp_path, old, new, cause):
 def test_a_table_of_boxes_is_refused_by_name(tmp_path):
     put(tmp_path / "a.jpg", noise(0))
     put(tmp_path / "_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,1,5,5")
-    assert "a table of boxes only" in refusal(tmp_path)
+    assert "a table of boxes" in refusal(tmp_path)

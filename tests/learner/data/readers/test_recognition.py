@@ -28,7 +28,7 @@ from readers_support import (
 from support import RED, toy_step
 
 from cil import Predictor
-from cil.learner.data.readers import read_background, read_dataset
+from cil.learner.data.readers import read_dataset, read_unlabelled
 from cil.runtime.errors import CilError
 
 COCO = "annotations/instances_train2017.json"
@@ -62,7 +62,7 @@ def test_masks_in_an_unknown_layout_are_no_photos(tmp_path, encode, image, mask)
         put(tmp_path / mask.format(number), encode(picture.mask))
     assert "holds masks" in refusal(tmp_path)
     with pytest.raises(CilError, match="holds masks"):
-        read_background(tmp_path)
+        read_unlabelled(tmp_path)
 
 
 def test_masks_are_noticed_where_many_folders_reuse_their_names(tmp_path):
@@ -93,7 +93,7 @@ def test_crisp_masks_are_noticed_whatever_their_names_and_scale(tmp_path, image,
 def test_background_may_come_with_empty_label_files(tmp_path):
     put(tmp_path / "a.png", noise(0))
     put(tmp_path / "a.txt", "\n")
-    assert len(read_background(tmp_path).samples) == 1
+    assert len(read_unlabelled(tmp_path).samples) == 1
 
 
 def test_classes_may_reuse_names_and_be_plain(tmp_path):
@@ -110,25 +110,27 @@ def test_classes_may_reuse_names_and_be_plain(tmp_path):
     ("files", "cause"),
     [
         ({"day1/a.png": 0, "day2/b.png": 0, "annotations.xml": "<annotations></annotations>"}, "CVAT's own XML"),
-        ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"coordinates": {"x": 1}}]'}, "a format of shapes"),
-        ({"a/1.png": 0, "a/1.xml": "<annotation><object><polygon><pt/></polygon></object></annotation>"}, "shapes"),
+        ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"coordinates": {"x": 1}}]'}, "a format of labels"),
+        (
+            {"a/1.png": 0, "a/1.xml": "<annotation><object><polygon><pt/></polygon></object></annotation>"},
+            "a format of labels",
+        ),
         (
             {"image_2/7.png": 0, "other/8.png": 0, "boxes/7.txt": "Car 0 0 -1.5 9", "boxes/8.txt": ""},
-            "named after most",
+            "rows of coordinates",
         ),
-        ({"photos/a.png": 0, "arrays/a.npy": b"\x93NUMPY"}, "named after most"),
+        ({"photos/a.png": 0, "arrays/a.npy": b"\x93NUMPY"}, "a.npy may hold labels"),
         ({"photos/a.png": 0, "out/task-1-annotation-2-by-1-tag-cat-0.png": 0}, "Label Studio's brush masks"),
-        ({"train/good/0.png": 0, "test/cut/0.png": 0, "ground_truth/cut/0_mask.png": 0}, "holds masks beside"),
-        ({"left/train/bonn/a.png": 0, "fine/train/bonn/b.png": 0}, "splits inside other folders"),
+        ({"left/train/bonn/a.png": 0, "fine/train/bonn/b.png": 0}, "left/train/bonn/"),
         ({"images/a.png": 0, "seg/b.png": 0}, "no labels"),
         ({"photos/a.png": 0, "photos/a.txt": "cat"}, "no labels"),
         ({"train/a.png": 0, "train/_annotations.txt": "a.png 1,2,30,40,0"}, "no labels"),
         ({"data/a.png": 0, "metadata.parquet": b"PAR1"}, "no labels"),
         ({"images/a.png": 0, "data.yaml": "names: [cat]\nmasks_dir: seg"}, "names as masks_dir"),
-        ({"scans/a.png": 0, "volumes/a.nii": b"n+1"}, "named after most"),
+        ({"scans/a.png": 0, "volumes/a.nii": b"n+1"}, "a.nii may hold labels"),
         ({"frames/a.png": 0, "metadata.jsonl": '{"file_name": "a.png", "label": "cat"}'}, "no labels"),
-        ({"day1/a.png": 0, "day2/b.png": 0, "out.manifest": '{"boxes": [{"left": 1}]}'}, "a format of shapes"),
-        ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"bbox": [1, 2.5, 3, 4]}]'}, "a format of shapes"),
+        ({"day1/a.png": 0, "day2/b.png": 0, "out.manifest": '{"boxes": [{"left": 1}]}'}, "a format of labels"),
+        ({"day1/a.png": 0, "day2/b.png": 0, "x.json": '[{"bbox": [1, 2.5, 3, 4]}]'}, "a format of labels"),
         ({"a.png": 0, "all.csv": "file\na.png"}, "no column is headed label"),
         ({"a.png": 0, "b.png": 0, "all.csv": "file,width\na.png,64\nb.png,64"}, "no column is headed label"),
         ({"a.png": 0, "b.png": 0, "all.csv": "image,truth\na.png,b.png"}, "no column is headed label"),
@@ -158,7 +160,7 @@ EMPTY_EXPORTS = {name: lambda root, write=write: write(root, SCENE[2:]) for name
 def test_an_export_without_annotations_is_no_correction(tmp_path, write):
     write(tmp_path)
     assert "--background" in refusal(tmp_path)
-    assert read_background(tmp_path).names == read_dataset(tmp_path, scoring=True).names == ("background",)
+    assert read_unlabelled(tmp_path).names == read_dataset(tmp_path, scoring=True).names == ("background",)
 
 
 def test_camvid_layout(tmp_path):

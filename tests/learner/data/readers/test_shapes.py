@@ -98,13 +98,16 @@ def test_faults_in_coco(tmp_path, fields, cause):
     assert cause in message and COCO in message
 
 
-def test_a_box_among_outlines_is_ignored(tmp_path):
+def test_a_box_among_outlines_is_learned_and_its_pixels_are_not_scored(tmp_path):
     add_coco_object(tmp_path / "coco", segmentation=[], bbox=[16, 8, 32, 16])
     put(write_yolo(tmp_path / "yolo") / "labels/train/third.txt", "0 0.5 0.5 0.5 0.5")
+    inside = filled(box(16, 8, 48, 24))
     for name in ("coco", "yolo"):
-        data = read_dataset(tmp_path / name)
-        np.testing.assert_array_equal(mask_of(data, EMPTY) == "ignored", filled(box(16, 8, 48, 24)))
-        assert "a box and no outline" in notes(data)
+        data, scored = read_dataset(tmp_path / name), read_dataset(tmp_path / name, scoring=True)
+        np.testing.assert_array_equal(mask_of(data, EMPTY) == "cat", inside)
+        assert data.boxed == (1,) and sum(sample.load_boxes().sum() for sample in data.samples) == inside.sum()
+        np.testing.assert_array_equal(mask_of(scored, EMPTY) == "ignored", inside)
+        assert "a box and no outline" in notes(scored)
 
 
 def test_a_yolo_image_without_a_label_file_is_background(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from readers_support import noise, notes, put, refusal
 from support import RED, run_cil, toy_step
 
-from cil.learner.data.readers import read_background, read_dataset
+from cil.learner.data.readers import read_dataset, read_unlabelled
 
 BOX = "<annotation><object><name>eye</name><bndbox>{}</bndbox></object></annotation>".format(
     "<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
@@ -33,8 +33,8 @@ def write(root, *paths, beside=None):
 )
 def test_captions_and_settings_beside_the_images(tmp_path, classes, beside):
     data = read_dataset(write(tmp_path, *(f"{name}/{name}.png" for name in classes), beside=beside))
-    assert data.names[1:] == classes and "Not read as labels" in notes(data)
-    assert len(read_background(tmp_path).samples) == len(classes)
+    assert data.names[1:] == classes and "not read as labels" in notes(data)
+    assert len(read_unlabelled(tmp_path).samples) == len(classes)
 
 
 @pytest.mark.parametrize("beside", [(".xml", BOX), (".json", '{"bbox": [1, 1, 8, 8]}'), (".npy", b"\x93NUMPY")])
@@ -42,7 +42,10 @@ def test_a_classifier_takes_class_folders_whatever_lies_beside_them(tmp_path, be
     folder = write(tmp_path / "data", "cat/a.png", "dog/b.png", beside=beside)
     assert read_dataset(folder, model_task="classification").names[1:] == ("cat", "dog")
     lone = write(tmp_path / "lone", "shots/a.png", beside=beside)
-    assert f"a{beside[0]}" in refusal(lone, model_task="classification")
+    if beside[0] == ".xml":  # which `check_task` then refuses
+        assert read_dataset(lone, model_task="classification").task == "segmentation"
+    else:
+        assert f"a{beside[0]}" in refusal(lone, model_task="classification")
 
 
 def test_the_commands_tell_the_reader_that_the_model_is_a_classifier(tmp_path):
@@ -74,12 +77,12 @@ def test_a_list_of_the_files_beside_one_class(tmp_path):
 def test_a_column_that_could_be_a_fact_and_holds_classes(tmp_path, title, values):
     rows = (f"{name}.png,{values[number % 2]}" for number, name in enumerate("abc"))
     put(write(tmp_path, "a.png", "b.png", "c.png") / "all.csv", "\n".join([f"file,{title}", *rows]))
-    assert read_dataset(tmp_path).names[1:] == values
+    assert "--format" in refusal(tmp_path) and read_dataset(tmp_path, format="csv").names[1:] == values
 
 
-def test_boxes_in_a_table_of_classes_get_a_note(tmp_path):
+def test_boxes_in_a_table_of_classes_need_the_format(tmp_path):
     put(write(tmp_path, "a.png") / "all.csv", "image,x1,y1,x2,y2,class\na.png,1,2,3,4,cat")
-    assert "columns of boxes are left out" in notes(read_dataset(tmp_path))
+    assert "a table of boxes" in refusal(tmp_path) and read_dataset(tmp_path, format="csv").names[1:] == ("cat",)
 
 
 def test_plain_classes_that_reuse_their_names(tmp_path):
