@@ -1,6 +1,8 @@
 """Pretrained weights: downloaded once and pinned, or taken from a local folder."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +19,9 @@ FILE_NAME = "model.safetensors"
 class PublishedWeights:
     repository: str
     revision: str
-    checksum: str | None  # None: not pinned, so the caller checks names and shapes
+    checksum: str | None  # None: the file is taken only from a local folder, and the caller checks its shapes
     compact_checksum: str | None = None  # of the smaller copy that benchmarks/compact_weights.py writes
+    release: str | None = None  # without a checksum, the download: a torch file whose name holds its own
 
     @property
     def url(self) -> str:
@@ -47,7 +50,9 @@ SOURCES = {
         "767268603ca0cb0bfe326fa87277f19c419566ef",
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     ),
-    "resnet101": PublishedWeights("timm/resnet101.tv_in1k", "main", None),
+    "resnet101": PublishedWeights(
+        "timm/resnet101.tv_in1k", "main", None, release="https://download.pytorch.org/models/resnet101-63fe2227.pth"
+    ),
     "sam2.1-hiera-tiny": PublishedWeights(
         "facebook/sam2.1-hiera-tiny",
         "de431c4043854a71d8101e17995dfe596bf101a5",
@@ -57,10 +62,11 @@ SOURCES = {
 
 
 def load_pretrained(backbone: str, folder: Path | None = None) -> dict[str, Array]:
-    """From `folder`, or else the folder in CIL_WEIGHTS, or else the Hugging Face cache."""
-    source = SOURCES[backbone]
-    local = folder or os.environ.get("CIL_WEIGHTS")
-    path = _local_file(Path(local).expanduser(), backbone) if local else _download(backbone)
+    """From `folder`, or else the folder in CIL_WEIGHTS, or else a download that is cached."""
+    source, local = SOURCES[backbone], local_folder(folder)
+    if local is None and source.release:
+        return _download_release(backbone, source.release)
+    path = _local_file(local, backbone) if local else _download(backbone)
     data = path.read_bytes()
     if source.checksum and sha256(data) not in (source.checksum, source.compact_checksum):
         # One folder may hold several networks, so the file may well be another's.
@@ -71,6 +77,11 @@ def load_pretrained(backbone: str, folder: Path | None = None) -> dict[str, Arra
     except (safetensors.SafetensorError, KeyError) as error:
         raise CilError(f"{path} cannot be read as safetensors ({error}). Replace it with {source.url}") from error
     return weights
+
+
+def local_folder(folder: Path | None) -> Path | None:
+    named = folder or os.environ.get("CIL_WEIGHTS")
+    return Path(named).expanduser() if named else None
 
 
 def _local_file(folder: Path, backbone: str) -> Path:
@@ -84,12 +95,27 @@ def _download(backbone: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     source = SOURCES[backbone]
-    try:
+    with _downloading(backbone):
         return Path(hf_hub_download(source.repository, FILE_NAME, revision=source.revision))
-    except Exception as error:  # the hub's network errors have no common base across its versions
+
+
+def _download_release(backbone: str, url: str) -> dict[str, Array]:
+    from torch.hub import load_state_dict_from_url
+
+    with _downloading(backbone):
+        tensors = load_state_dict_from_url(url, map_location="cpu", progress=False, check_hash=True, weights_only=True)
+    return {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+
+
+@contextmanager
+def _downloading(backbone: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # network errors have no common base across the libraries' versions
         if cannot_take_writes(error):
             raise
         raise CilError(
             f"The weights of {backbone} are not on this machine and could not be downloaded ({type(error).__name__}). "
-            f"Fetch {source.url} elsewhere, copy it to a folder, and name that folder with --weights or CIL_WEIGHTS."
+            f"Fetch {SOURCES[backbone].url} elsewhere, copy it to a folder, and name that folder with --weights or "
+            "CIL_WEIGHTS."
         ) from error

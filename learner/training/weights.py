@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from cil.learner.pretrained import SOURCES, load_pretrained
+from cil.learner.pretrained import SOURCES, load_pretrained, local_folder
 from cil.learner.training.session import Session
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError
@@ -25,8 +25,8 @@ def load_imagenet(resnet: nn.Module, backbone: str, session: Session) -> None:
             f"The weights given are not those of {backbone}: {wrong[0]} differs. Use {SOURCES[backbone].url}"
         )
     resnet.load_state_dict({name: torch.tensor(found[name]) for name in wanted}, strict=False)
-    if SOURCES[backbone].checksum is None:
-        session.notes.append(f"The weights of {backbone} are not pinned: only their names and shapes were checked.")
+    if SOURCES[backbone].checksum is None and local_folder(session.step.weights):
+        session.notes.append(f"Of the local weights of {backbone}, only the names and shapes were checked.")
 
 
 def load_committed(network: nn.Module, model: Snapshot) -> None:
