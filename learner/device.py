@@ -19,7 +19,7 @@ _PRECISION_NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16
 @dataclass(frozen=True)
 class Device:
     where: torch.device
-    dtype: torch.dtype  # the lowest precision that this hardware computes natively
+    dtype: torch.dtype  # on a GPU, the lowest precision that it computes natively
 
     def autocast(self) -> torch.autocast:
         low_precision = self.dtype != torch.float32
@@ -54,8 +54,7 @@ def choose_device(name: str) -> Device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
-        has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()  # torch can tell from 2.5 on
-        return Device(torch.device("cpu"), torch.bfloat16 if has_bf16 else torch.float32)
+        return Device(torch.device("cpu"), torch.float32)  # what bf16 costs in accuracy on a CPU is not known
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise CilError(f"There is no device {name!r}. Give --device one of: auto, cpu, cuda, cuda:N.")
     index = int(match[1] or os.environ.get("LOCAL_RANK", 0))  # torchrun gives each process its own GPU

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cil.learner.method import Method, Outcome, Step
 from cil.learner.steps import records
+from cil.runtime.engines.cache import clear_learned_engines
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder, Snapshot, Writer, sha256
 from cil.runtime.model.manifest import Manifest, StepRecord
@@ -52,6 +53,8 @@ class Draft:
             )
 
     def commit(self, writer: Writer) -> Snapshot:
+        if self.record.kind == "forget":
+            clear_learned_engines()  # first, so that a failure leaves the model as it was
         store = Store(self.snapshot.manifest, self.outcome.tensors)
         committed = writer.commit(store, self.outcome.objects, keep_history=self.record.kind != "forget")
         if self.record.kind == "learn":

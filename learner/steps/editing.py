@@ -27,7 +27,9 @@ from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.model.manifest import MAX_SENSITIVITY, Manifest, Settings, StepRecord, clean_comment
 from cil.runtime.progress import progress_bars
 
-NOT_UNLEARNING = "The class's prototypes and the undo history are erased. This is not certified unlearning."
+NOT_UNLEARNING = (
+    "The class's statistics, the undo history and the cached engines are erased. This is not certified unlearning."
+)
 GOOD_SCORES = "good/scores"
 
 

@@ -158,11 +158,20 @@ class Learner:
         started = time.perf_counter()
         return step_report(history.redo(self._folder), started, changed=True)
 
-    def export(self, format: str = "onnx", out: PathLike | None = None, *, precision: str | None = None) -> Path:
+    def export(
+        self,
+        format: str = "onnx",
+        out: PathLike | None = None,
+        *,
+        precision: str | None = None,
+        single_tile: bool = False,
+    ) -> Path:
         """Write the current step as onnx, trt or triton, and return where."""
         from cil.export.formats import export_model
 
-        return export_model(self._folder.path, format, None if out is None else Path(out), precision)
+        return export_model(
+            self._folder.path, format, None if out is None else Path(out), precision, single_tile=single_tile
+        )
 
     def _edit(self, propose: Callable[[], Proposal], *, force: bool = False) -> StepReport:
         self._folder.load()  # a missing model is told as that, before the lock makes a folder

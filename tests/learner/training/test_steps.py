@@ -113,23 +113,21 @@ def test_a_checkpoint_that_does_not_fit_is_not_used(start, monkeypatch, seed, ca
 
 
 @each_method
-def test_mixed_precision(start, method, monkeypatch):
+def test_mixed_precision(start, method):
     (plain, folder), (mixed, _) = start(method, "plain"), start(method, "mixed")
-    for model, has_bf16 in ((plain, False), (mixed, True)):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has=has_bf16: has)
-        assert learn(model, folder, method).device == ("cpu (bf16)" if has_bf16 else "cpu (fp32)")
+    assert learn(plain, folder, method).device == "cpu (fp32)"
+    assert learn(mixed, folder, method, options={"precision": "bf16"}).device == "cpu (bf16)"
     assert 0 < np.abs(tensors(mixed)["rows/centre"] - tensors(plain)["rows/centre"]).mean() < 0.1
 
 
 @each_method
-def test_the_precision_option_overrules_the_device(start, method, monkeypatch):
+def test_the_precision_option_overrules_the_device(start, method):
     computed = set()
 
     def watch(module, inputs, output):
         if isinstance(module, torch.nn.Conv2d) and torch.is_grad_enabled():
             computed.add(output.dtype)
 
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     for precision, dtype in (("fp32", torch.float32), ("fp16", torch.float16)):
         with torch.nn.modules.module.register_module_forward_hook(watch):
             report = learn(*start(method, precision), method, options={"precision": precision})
