@@ -8,7 +8,8 @@ from pathlib import Path
 from cil.runtime.cameras.yaml_entries import YamlEntry
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
-_KEYS = ("host", "port", "username", "password", "tls", "ca_file", "topic", "discovery", "discovery_topic")
+_LOGIN_KEYS = ("username", "password", "tls", "ca_file", "client_id")
+_KEYS = ("host", "port", *_LOGIN_KEYS, "topic", "discovery", "discovery_topic")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Broker:
     tls: ssl.SSLContext | None = None
     topic: str = "cil"  # below which everything is published
     discovery_topic: str | None = "homeassistant"
+    client_id: str | None = None  # by default, it follows from the topic
 
 
 def read_broker(entry: YamlEntry) -> Broker:
@@ -40,6 +42,7 @@ def read_broker(entry: YamlEntry) -> Broker:
         tls=tls,
         topic=_read_topic(settings.get("topic"), "cil"),
         discovery_topic=_read_topic(settings.get("discovery_topic"), "homeassistant") if discovers else None,
+        client_id=settings["client_id"].expanded() if "client_id" in settings else None,
     )
 
 

@@ -1,67 +1,78 @@
-"""One camera: its source, its region, its scene, and the loop from its frames to its results."""
+"""One camera: its source, its region, and the loop from its frames to its results."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
-from cil.runtime.arrays import Array, Pixels
+from cil.runtime.cameras.account import Account, State
 from cil.runtime.cameras.config import CameraConfig
 from cil.runtime.cameras.pace import Pace
 from cil.runtime.cameras.result import FrameResult
-from cil.runtime.cameras.stillness import block_means, has_changed
+from cil.runtime.cameras.sight import Sight
+from cil.runtime.cameras.tallying import Tallying
+from cil.runtime.cameras.triggers import Outcome, Triggers, failure
+from cil.runtime.cameras.turns import Turns
+from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
-from cil.runtime.scenes.scene import Scene
-from cil.runtime.scenes.tally import Tally
+from cil.runtime.scenes.layout import Layout
+from cil.runtime.scenes.rules import CANNOT_JUDGE, judge, rule_problems
 from cil.runtime.subscribers import Subscribers
 from cil.runtime.video.feed import Feed, Frame
 
-MAX_SETTLING_LOOKS = 4  # at an unchanged picture, while the answers still differ
+REST_SECONDS = 2.0  # after a verdict, for which the engine stays free for the next trigger
+NO_MODEL = "There is no model yet."
+_NO_RULES = "Nothing says what fails a part. Give the camera rules, or teach good parts."
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class _Look:
+class _Look(NamedTuple):
     """A frame that went through the engine."""
 
     frame: Frame
     step: LoadedStep
     prediction: Prediction
     seconds: float
-    blocks: Array | None  # of the frame, unless every frame is looked at
+    whole: bool  # no patch was reused
 
 
 class Camera:
-    def __init__(self, config: CameraConfig) -> None:
+    def __init__(self, config: CameraConfig, account: Account | None = None) -> None:
         self.name, self.region, self.feed = config.name, config.view.region, Feed(config.source)
-        self.layout = config.view.layout  # may be replaced at any moment, and holds from the next frame
+        self.account = account or Account()
+        self.tallying = Tallying(config.view.layout, self.account)
+        self.triggers = Triggers(self.name, self.account, config.trigger_delay, config.trigger_timeout)
         self.frames = self.feed.frames  # every frame that is read, whether or not it gets a result
         self.results: Subscribers[FrameResult] = Subscribers()
         self.newest: FrameResult | None = None
-        self.count = self.skipped = 0  # of its results, and of those that repeat the answer for a still scene
-        self._look_every, self._pace, self._scene = config.look_every, Pace(), Scene()
+        self.count = self.skipped = 0  # of its results, and of those for which no patch had changed
+        self._reuse = Reuse(config.look_every) if config.look_every else None
+        self._pace, self._sight = Pace(), Sight()
+        self.step: LoadedStep | None = None
         self._problem: str | None = None
-        self._last_look: _Look | None = None
-        self._settled, self._settling_looks = False, 0
+
+    @property
+    def layout(self) -> Layout:
+        return self.tallying.layout
 
     @property
     def problems(self) -> list[str]:
         problems = [problem for problem in (self.feed.problem, self._problem) if problem] + self.feed.notes
-        step = None
-        if newest := self.newest:
-            step, (height, width) = newest.step, newest.frame.pixels.shape[:2]
-            problems += self.layout.unseen_shapes(width, height)
-        if step and step.manifest.settings.task == "segmentation":
-            problems += self.layout.unknown_classes(step.names)
-        elif step and (self.layout.zones or self.layout.lines):
-            problems.append("Zones and lines need a segmentation model, and this one classifies whole images.")
-        return problems
+        if self.state == "cannot judge":
+            problems.append(f"It cannot judge. {self._sight.reason}")
+        newest, layout, roi = self.newest, self.layout, self.region.roi_xywh
+        prediction = newest and newest.prediction
+        if prediction and not prediction.segments and layout.shapes:
+            return [*problems, "Zones and lines need a segmentation model, and this one classifies whole images."]
+        problems += layout.problems(prediction.classes if prediction else None, newest and _size(newest.frame), roi)
+        return problems + (rule_problems(prediction, layout, roi) if prediction else [])
 
     @property
     def working(self) -> bool:
@@ -82,92 +93,126 @@ class Camera:
         """Results a second, lately."""
         return 0.0 if self.stale else self._pace.rate
 
+    @property
+    def state(self) -> State:
+        return self.condition[0]
+
+    @property
+    def condition(self) -> tuple[State, str | None]:
+        """The state, and its reason. A camera that is only starting has none."""
+        if not (newest := self.newest) or self.stale:
+            return "down", self.feed.problem or self._problem or (newest and "Its frames have stopped coming.")
+        if newest.state == "no model":
+            return "no model", NO_MODEL
+        return ("cannot judge", reason) if (reason := self._sight.reason) else ("live", None)
+
+    def obstacle(self) -> Outcome | None:
+        """Why a trigger need not wait for a frame."""
+        if problem := self.feed.problem or self._problem:
+            return failure("camera", problem)
+        return None if self.step else failure("model", NO_MODEL)
+
     def follow(self, step: LoadedStep | None) -> None:
-        """Have 16-bit and float frames read as this model wants them."""
+        self.step = step
+        self.tallying.follow(step.manifest.classes if step else ())
         self.feed.source.playback.value_range = step.manifest.settings.value_range if step else "own"
 
-    def watch(self, stop: threading.Event, current_step: Callable[[], LoadedStep | None], turns: Executor) -> None:
-        """Runs until `stop`, beside `feed.read` on another thread.
-
-        Cameras share `turns`, which runs one job at a time in the order of asking. So each gets an equal share of the
-        engine, and the engine needs the memory of one frame however many cameras there are.
-        """
+    def watch(self, stop: threading.Event, current_step: Callable[[], LoadedStep | None], turns: Turns) -> None:
+        """Runs until `stop`, beside `feed.read` and `triggers.guard` on other threads."""
         # A frame is reported while the next is in the engine, which on a GPU takes about as long.
         with ThreadPoolExecutor(1) as reporter:
-            report = reporter.submit(lambda: None)
+            report, reconnects = reporter.submit(lambda: None), 0
             while not stop.is_set():
-                if not (frame := self.feed.take()):
+                frame = self.feed.take()
+                self.follow(step := current_step())
+                if self.stale or reconnects != self.feed.reconnects:
+                    reconnects = self.feed.reconnects
+                    report.result()
+                    self.tallying.interrupt()
+                if not frame or self._rests(frame):
                     continue
-                step = current_step()
-                self.follow(step)
                 try:
                     self.region.box(frame.pixels)
-                    if still := step is not None and self._is_still(frame, step, report.result):
-                        look = self._last_look
-                    elif look := turns.submit(self._look, frame, step).result() if step else None:
-                        frame, self._last_look = look.frame, look
+                    look = step and turns.run(partial(self._look, frame, step), lambda: self.triggers.busy)
                 except CilError as error:  # such as a frame too small for --roi
                     self._note(str(error))
                     continue
                 self._note(None)
                 report.result()
-                report = reporter.submit(self._report, frame, look, still)
+                report = reporter.submit(self._report, look.frame if look else frame, look)
+        self.tallying.interrupt()
 
-    def _is_still(self, frame: Frame, step: LoadedStep, await_report: Callable[[], None]) -> bool:
-        last = self._last_look
-        if last is None or last.blocks is None:
+    def _rests(self, frame: Frame) -> bool:
+        """A pass cannot be cut short, so one that runs when a trigger comes would delay its verdict."""
+        if self.layout.shapes or self.feed.source.lossless:  # these need every frame
             return False
-        due = step is not last.step or frame.clock - last.frame.clock >= self._look_every
-        resized = frame.pixels.shape != last.frame.pixels.shape
-        if due or resized or has_changed(last.blocks, self._blocks(frame.pixels, last.prediction)):
-            self._settling_looks = 0
-            return False
-        # Repeating a lone answer would turn a one-frame flicker into an entry, so two looks must agree first.
-        await_report()
-        if self._settled or self._settling_looks >= MAX_SETTLING_LOOKS:
-            return True
-        self._settling_looks += 1
-        return False
+        triggered = self.triggers.busy or time.monotonic() < self.triggers.answered_at + REST_SECONDS
+        looked_lately = (age := self.age) is not None and age < 2 * REST_SECONDS  # or it would seem to be down
+        return triggered and looked_lately and not self.triggers.want(frame.arrived)
 
     def _look(self, frame: Frame, step: LoadedStep) -> _Look:
-        frame, start = self.feed.newer_than(frame), time.perf_counter()
-        prediction = LoadedStep(step.engine, self.region).predict(frame.pixels)
-        seconds = time.perf_counter() - start
-        blocks = self._blocks(frame.pixels, prediction) if self._look_every else None
-        return _Look(frame, step, prediction, seconds, blocks)
-
-    def _blocks(self, pixels: Pixels, prediction: Prediction) -> Array:
-        x, y, width, height = self.region.box(pixels)
-        return block_means(pixels[y : y + height, x : x + width], math.sqrt(prediction.area_scale))
+        frame, start, layout = self.feed.newer_than(frame), time.perf_counter(), self.layout
+        judges_every_frame = bool(layout.rules) and not any(zone.trigger for zone in layout.zones)
+        reuse = None if judges_every_frame or self.triggers.want(frame.arrived) else self._reuse
+        prediction = LoadedStep(step.engine, self.region).predict(frame.pixels, reuse, frame.clock)
+        return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None)
 
     def _note(self, problem: str | None) -> None:
         if problem and problem != self._problem:
             log.warning("%s", problem)
         self._problem = problem
 
-    def _report(self, frame: Frame, look: _Look | None, still: bool) -> None:
-        self.count, self.skipped = self.count + 1, self.skipped + still
-        result = FrameResult(self.name, self.count, frame)
-        if look:
-            tally = self._tally(look.prediction, frame)
-            seconds = None if still else look.seconds
-            result = FrameResult(self.name, self.count, frame, look.step, look.prediction, tally, still, seconds)
-        if not still:
-            self._settled = self.newest is not None and _findings(self.newest) == _findings(result)
+    def _report(self, frame: Frame, look: _Look | None) -> None:
+        self.count += 1
         self._pace.tick()
+        if look:
+            self.skipped += look.prediction.still
+            result = self._judged(self._counted(look), look)
+        else:
+            self.tallying.interrupt()
+            result = FrameResult(self.name, self.count, frame, state="no model")
         self.newest = result
         self.results.publish(result)
 
-    def _tally(self, prediction: Prediction, frame: Frame) -> Tally | None:
-        if not prediction.labels.ndim:
-            return None
-        if (layout := self.layout) is not self._scene.layout:
-            self._scene.arrange(layout)
-        return self._scene.update(prediction, frame.clock)
+    def _counted(self, look: _Look) -> FrameResult:
+        frame, step, prediction, seconds, _ = look
+        unclear, lost_before = prediction.verdict == CANNOT_JUDGE, self._sight.reason
+        self._sight.note((prediction.reason or "The picture is unfamiliar.") if unclear else None, frame.clock)
+        if (lost := self._sight.reason) != lost_before:
+            log.warning("%s %s", self.name, f"cannot judge. {lost}" if lost else "can judge again.")
+        if lost:
+            self.tallying.interrupt()
+        tally = None if lost or unclear else self.tallying.update(prediction, frame)
+        return FrameResult(
+            *(self.name, self.count, frame, step, prediction, tally, seconds),
+            state="cannot judge" if lost else "live",
+            changes=self.tallying.take_changes(),
+            mm_per_pixel=self.layout.mm_per_pixel(*_size(frame)),
+        )
+
+    def _judged(self, result: FrameResult, look: _Look) -> FrameResult:
+        prediction = look.prediction
+        layout, verdict, reason, number = self.layout, None, None, None
+        if look.whole or (prediction.computed == 1 and not layout.rules):
+            verdict, reason, _ = judge(prediction, layout, self.region.roi_xywh)
+        if look.whole:
+            tracks = {found.id for found in result.tally.objects} if result.tally else set()
+            number = self.triggers.settle(result.frame.arrived, _outcome(prediction, verdict, reason), tracks)
+        for change in result.changes:
+            if change.kind == "enter" and (zone := layout.zone(change.place)) and zone.trigger:
+                self.triggers.fire("zone", track=change.id)
+        if number is None and (self._sight.reason or prediction.verdict == CANNOT_JUDGE):
+            reason = self._sight.reason
+            verdict = CANNOT_JUDGE if reason else None
+        return replace(result, verdict=verdict, reason=reason, trigger=number)
 
 
-def _findings(result: FrameResult) -> set[int | None]:
-    """The tracks that were seen, or a classifier's answer."""
-    if result.tally:
-        return {found.id for found in result.tally.objects}
-    return {int(result.prediction.labels)} if result.prediction else set()
+def _outcome(prediction: Prediction, verdict: str | None, reason: str | None) -> Outcome:
+    if verdict in (None, CANNOT_JUDGE):
+        unclear = prediction.verdict == CANNOT_JUDGE
+        return failure("picture" if unclear else "rules", reason or _NO_RULES, prediction.model_hash)
+    return Outcome(str(verdict), reason or "Nothing fails the part.", None, prediction.model_hash)
+
+
+def _size(frame: Frame) -> tuple[int, int]:
+    return frame.pixels.shape[1], frame.pixels.shape[0]

@@ -13,7 +13,7 @@ from typing import Any
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from cil.runtime.cameras.config import find_view, view_of
+from cil.runtime.cameras.config import find_view, read_camera_view, view_of
 from cil.runtime.cameras.layout_keys import LAYOUT_KEYS, written
 from cil.runtime.cameras.yaml_entries import YamlEntry, parse, read_text, yaml_as_typed
 from cil.runtime.errors import CilError, remedy_for
@@ -23,6 +23,14 @@ from cil.runtime.scenes.layout import Layout
 
 class ChangedMeanwhile(CilError):
     """The file holds another layout than the one that was edited."""
+
+
+class Unwritable(CilError):
+    """The disk refuses the file."""
+
+
+def layout_in(path: Path, camera: str) -> Layout:
+    return read_camera_view(path, camera).layout if path.exists() else Layout()
 
 
 def save_layout(path: Path, camera: str, layout: Layout) -> None:
@@ -113,4 +121,4 @@ def _replace_file(path: Path, data: bytes) -> None:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise CilError(f"Cannot write {path}: {error.strerror}. Nothing has changed. {remedy_for(error)}") from error
+        raise Unwritable(f"Cannot write {path}: {error.strerror}. Nothing has changed. {remedy_for(error)}") from error

@@ -29,15 +29,18 @@ def read_token(text: str | None, host: str) -> str | None:
     return token or None
 
 
-def check_access(method: str, headers: Headers, token: str | None) -> None:
+def check_access(headers: Headers, token: str | None) -> None:
     host = headers.get("host", "localhost")
     if token and not secrets.compare_digest(_offered_token(headers.get("authorization", "")), token.encode()):
         raise Refusal(401, "This server needs its token. Send the header: Authorization: Bearer TOKEN")
     # A web page can point its own name at 127.0.0.1, and so watch the camera through the user's browser.
     if not token and not is_loopback(re.sub(r":[0-9]*$", "", host).strip("[]")):
         raise Refusal(403, "Without a token, this server answers only as localhost. Use that name, or set CIL_TOKEN.")
-    if method not in ("GET", "HEAD") and "origin" in headers and headers["origin"].partition("://")[2] != host:
-        raise Refusal(403, "Pages of other sites may not send anything here. Send it from a program.")
+    if "origin" in headers and headers["origin"].partition("://")[2] != host:
+        raise Refusal(403, "Pages of other sites may not ask or send anything here. Use a program.")
+    # A browser names no origin for a picture or a script. A link from another site is the user's own doing.
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site") and headers.get("sec-fetch-dest") != "document":
+        raise Refusal(403, "Pages of other sites may not load anything from here. Open this server's own page.")
 
 
 def _offered_token(authorization: str) -> bytes:

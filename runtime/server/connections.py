@@ -1,7 +1,7 @@
 """Limits on connections. Uvicorn's own let a client that never finishes its headers keep a place for ever.
 
-Past the limit, a connection gets a spare place, which serves only health, metrics and inference. When those run out
-too, a newcomer takes the place of whoever has the least claim. So viewers and strangers cannot crowd those three out.
+Past the limit, a connection gets a spare place, which serves only health, metrics, triggers and inference. When those
+run out too, a newcomer takes the place of whoever has the least claim. So viewers and strangers cannot crowd those out.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from cil.runtime.server import limits
 from cil.runtime.server.limits import Refusal
 
-_ESSENTIAL_PATHS = re.compile(r"/metrics|/predict|/v2(/.*)?")
+_ESSENTIAL_PATHS = re.compile(r"/metrics|/predict|/trigger|/v2(/.*)?")
 
 
 class Connection(H11Protocol):

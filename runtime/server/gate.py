@@ -39,7 +39,7 @@ class Gate:
         exchange = _Exchange(self._service, receive, send, uploading=scope["method"] not in ("GET", "HEAD"))
         try:
             if scope["path"] not in OPEN_PATHS:
-                check_access(scope["method"], Headers(scope=scope), self._token)
+                check_access(Headers(scope=scope), self._token)
                 scope["state"]["connection"].admit(scope["path"])
             await self._app({**scope, "app": self}, exchange.receive, exchange.send)  # so the router raises its 404s
         except Exception as error:

@@ -16,11 +16,17 @@ from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.server import limits
 from cil.runtime.server.replies import reply
-from cil.runtime.sinks.findings import Document, describe_step
+from cil.runtime.sinks.findings import Document, describe_step, describe_verdict
 
 MODEL_NAME, MODEL_VERSION = "cil", "1"
 JSON_LENGTH = "inference-header-content-length"
-_DATATYPES = {"labels": "INT32", "score": "FP32", "confidence": "FP32"}
+_DATATYPES = {
+    "labels": "INT32",
+    "score": "FP32",
+    "confidence": "FP32",
+    "unfamiliarity": "FP32",
+    "unfamiliar_map": "FP32",
+}
 
 
 class _Parameters(Struct):
@@ -76,7 +82,8 @@ def infer(step: LoadedStep, body: bytes, headers: Mapping[str, str]) -> Response
             {"parameters": {"binary_data_size": tensor.nbytes}} if as_binary else {"data": tensor.ravel().tolist()}
         )
         outputs.append(output | content)
-    document = {"model_name": MODEL_NAME, "model_version": MODEL_VERSION, "parameters": _parameters(step)}
+    parameters = _parameters(step) | {"verdicts": json.dumps([describe_verdict(item) for item in predictions])}
+    document = {"model_name": MODEL_NAME, "model_version": MODEL_VERSION, "parameters": parameters}
     text = msgspec.json.encode(document | {"outputs": outputs} | ({} if request.id is None else {"id": request.id}))
     if not blobs:
         return reply(step, text, "application/json")

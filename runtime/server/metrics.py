@@ -13,6 +13,7 @@ from cil.runtime.cameras.result import FrameResult
 from cil.runtime.server.watcher import ModelWatcher
 from cil.runtime.sinks.metrics import site_metrics
 from cil.runtime.sinks.mqtt import MqttSink
+from cil.runtime.sinks.records.recorder import Recorder
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
 BUCKET_SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
@@ -22,10 +23,16 @@ class Metrics(Collector):
     """Durations and replies are noted as they pass. All else is read when somebody asks."""
 
     def __init__(
-        self, watcher: ModelWatcher, cameras: list[Camera], mqtt: MqttSink | None, queued: Callable[[], int]
+        self,
+        watcher: ModelWatcher,
+        cameras: list[Camera],
+        mqtt: MqttSink | None,
+        recorder: Recorder | None,
+        queued: Callable[[], int],
     ) -> None:
         disable_created_metrics()
         self._watcher, self._cameras, self._mqtt, self._queued = watcher, cameras, mqtt, queued
+        self._recorder = recorder
         self.replies: Counter[int] = Counter()  # by status
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -41,7 +48,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _model_metrics(self._watcher)
         yield from _request_metrics(self.replies, self._queued())
-        yield from site_metrics(self._cameras, self._mqtt)
+        yield from site_metrics(self._cameras, self._mqtt, self._recorder)
 
     def _histogram(self, name: str, meaning: str) -> Histogram:
         return Histogram(name, meaning, buckets=BUCKET_SECONDS, registry=self._registry)

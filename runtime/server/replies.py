@@ -3,12 +3,22 @@
 import json
 from collections.abc import Mapping
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.errors import CilError
 
 HASH_HEADER = "cil-model-hash"
 NO_MODEL = "none"
+
+
+def parameters(request: Request, *known: str) -> Mapping[str, str]:
+    """One that is ignored would look as if it had been obeyed."""
+    for name in request.query_params:
+        if name not in known:
+            raise CilError(f"{request.url.path} has no parameter {name[:40]!r}. It takes: {', '.join(known)}.")
+    return request.query_params
 
 
 def reply(step: LoadedStep | None, body: bytes, media_type: str, headers: Mapping[str, str] | None = None) -> Response:

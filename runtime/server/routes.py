@@ -10,10 +10,12 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
+from cil.runtime.errors import CilError
 from cil.runtime.server import inference, limits, metrics, page
 from cil.runtime.server.limits import Refusal
-from cil.runtime.server.replies import json_reply, reply
+from cil.runtime.server.replies import json_reply, parameters, reply
 from cil.runtime.server.service import Service
+from cil.runtime.server.station import StationRoutes
 from cil.runtime.server.status import describe_status
 from cil.runtime.server.uploads import predict_upload
 from cil.runtime.server.zones import ZonesRoute
@@ -48,6 +50,7 @@ class Routes:
             Route("/status", self.status),
             Route("/events", self.events),
             Route("/zones", ZonesRoute(self._service).answer, methods=["GET", "PUT"]),
+            *StationRoutes(self._service).routes(),
             Route("/metrics", self.metrics),
             Route("/predict", self.predict, methods=["POST"]),
             Route("/v2", self.server_metadata),
@@ -86,13 +89,18 @@ class Routes:
     async def events(self, request: Request) -> Response:
         if not self._service.camera(request):
             raise Refusal(404, "There are no events without a source. Start the server with --source.")
-        return _EventStream(self._service.listeners, request.query_params.get("camera"))
+        if (outlines := request.query_params.get("outlines", "false").lower()) not in ("true", "1", "false", "0"):
+            raise CilError("outlines must be true or false.")
+        return _EventStream(self._service.listeners, request.query_params.get("camera"), outlines in ("true", "1"))
 
     async def metrics(self, request: Request) -> Response:
         return reply(self._watcher.current, self._service.metrics.exposition(), metrics.MEDIA_TYPE)
 
     async def predict(self, request: Request) -> Response:
-        content_type, form = request.headers.get("content-type", ""), request.query_params.get("format", "json")
+        content_type, form = (
+            request.headers.get("content-type", ""),
+            parameters(request, "format").get("format", "json"),
+        )
         return await self._service.answer(request, lambda step, body: predict_upload(step, body, content_type, form))
 
     async def server_metadata(self, request: Request) -> Response:
@@ -124,16 +132,16 @@ def _check_model(request: Request) -> None:
 
 
 class _EventStream(StreamingResponse):
-    def __init__(self, listeners: Listeners, camera: str | None) -> None:
+    def __init__(self, listeners: Listeners, camera: str | None, outlines: bool) -> None:
         unbuffered = {"x-accel-buffering": "no"}  # nginx would hold the events back
-        super().__init__(listeners.events(camera), headers=unbuffered, media_type="text/event-stream")
-        self._listeners = listeners
+        super().__init__(listeners.events(camera, outlines), headers=unbuffered, media_type="text/event-stream")
+        self._listeners, self._outlines = listeners, outlines
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._listeners.streams >= limits.MAX_STREAMS:
+        if self._listeners.streams.total() >= limits.MAX_STREAMS:
             raise Refusal(503, f"{limits.MAX_STREAMS} event streams are open already. Close one.")
-        self._listeners.streams += 1
+        self._listeners.streams[self._outlines] += 1
         try:
             await super().__call__(scope, receive, send)
         finally:
-            self._listeners.streams -= 1
+            self._listeners.streams[self._outlines] -= 1

@@ -1,6 +1,7 @@
 """Starting the server, and ending it cleanly."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -8,17 +9,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
-from pathlib import Path
 
 import uvicorn
 from starlette.routing import BaseRoute
 
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.answers.region import Region
-from cil.runtime.cameras import LOOK_EVERY_SECONDS
-from cil.runtime.cameras.site import plan_site
+from cil.runtime.cameras.config import Site
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.server import limits
@@ -33,23 +32,22 @@ from cil.runtime.server.watcher import ModelWatcher
 GRACE_SECONDS = 10  # for the requests in hand
 JOIN_SECONDS = 2.0
 
+log = logging.getLogger(__name__)
+
 # Entered before the server answers, and left after it has stopped. It gives further routes.
 Extension = Callable[[Service], AbstractContextManager[Sequence[BaseRoute]]]
 
 
 def serve(
     folder: ModelFolder,
+    site: Site,
     *,
-    source: str | None,
     host: str,
     port: int,
     token: str | None,
     engine: str,
     region: Region,
     on_ready: Callable[[str, LoadedStep | None], None],
-    cameras: Path | None = None,
-    zones: Path | None = None,
-    look_every: float = LOOK_EVERY_SECONDS,
     extension: Extension = lambda _: nullcontext(()),
     needs_model: bool = True,
 ) -> None:
@@ -61,12 +59,11 @@ def serve(
         signal.signal(number, lambda *_: sys.exit(0))
     share_one_heap()
     token = read_token(token, host)
-    site = plan_site(folder.path, source, cameras, zones, region, look_every)
     with _listen(host, port) as listener:
         service = Service(ModelWatcher(folder, engine, region, needs_model=needs_model), site)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        with extension(service) as routes:
-            server = _Server(service, routes, token, lambda: on_ready(url, service.watcher.current))
+        with closing(service.recorder) if service.recorder else nullcontext(), extension(service) as routes:
+            server = _Server(service, routes, host, token, lambda: on_ready(url, service.watcher.current))
             # Uvicorn raises the signal again when it is done, which would make the exit status 143.
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, server.handle_exit)
@@ -91,7 +88,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, service: Service, routes: Sequence[BaseRoute], token: str | None, on_ready: Callable[[], None]
+        self, service: Service, routes: Sequence[BaseRoute], host: str, token: str | None, on_ready: Callable[[], None]
     ) -> None:
         config = uvicorn.Config(
             Gate(Routes(service).router(routes), service, token),
@@ -107,19 +104,25 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
-        self._service, self._on_ready, self._stop = service, on_ready, threading.Event()
+        self._service, self._host, self._on_ready, self._stop = service, host, on_ready, threading.Event()
         self.threads: list[threading.Thread] = []
         self.failure: Exception | None = None
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
         service = self._service
+        if service.modbus:
+            await service.modbus.start(self._host)
+            log.info("Answering Modbus on %s port %d.", self._host, service.modbus.port)
+        await super().startup(sockets)
         jobs: list[Callable[[threading.Event], None]] = [service.watcher.follow, trim_memory]
         for camera in service.cameras.values():
             camera.follow(service.watcher.current)
             camera.results.subscribe(partial(service.listeners.receive, loop=asyncio.get_running_loop()))
             watch = partial(camera.watch, current_step=lambda: service.watcher.current, turns=service.camera_turns)
-            jobs += [camera.feed.read, watch]
+            jobs += [camera.feed.read, watch, partial(camera.triggers.guard, obstacle=camera.obstacle)]
+        if service.recorder:
+            log.info("Keeping totals and verdicts in %s", service.recorder.path.parent)
+            jobs.append(partial(service.recorder.run, cameras=service.cameras.values()))
         if service.mqtt:
             jobs.append(service.mqtt.run)
         self.threads = [threading.Thread(target=self._supervise, args=[job], daemon=True) for job in jobs]
@@ -128,9 +131,13 @@ class _Server(uvicorn.Server):
         self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for camera in self._service.cameras.values():
+            camera.triggers.close()  # while the sinks can still pass the answers on
         self._stop.set()
         self._service.listeners.close()
         await super().shutdown(sockets)
+        if self._service.modbus:
+            await self._service.modbus.stop()
         self._service.workers.shutdown(wait=False, cancel_futures=True)
         deadline = time.monotonic() + JOIN_SECONDS
         for thread in self.threads:

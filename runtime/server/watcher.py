@@ -10,6 +10,7 @@ from cil.runtime.engines.choice import next_engine, open_engine
 from cil.runtime.engines.engine import with_newest_step
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.folder import ModelFolder, Snapshot
+from cil.runtime.model.history import choices
 from cil.runtime.server.limits import Refusal
 
 POLL_SECONDS = 0.1
@@ -24,10 +25,10 @@ class ModelWatcher:
 
     def __init__(self, folder: ModelFolder, engine: str, region: Region, *, needs_model: bool = True) -> None:
         self.folder, self._engine, self._region = folder, engine, region
-        self.current: LoadedStep | None = None  # None only until the first step
+        self.current: LoadedStep | None = None  # None before the first step, and after that is undone
         self.problem: str | None = None  # why the folder's step is not the one served
         self.swaps = self.refusals = 0
-        if needs_model or folder.exists() or folder.has_lost_its_store():
+        if needs_model or not folder.is_empty():
             self.current = with_newest_step(folder, self._load)
 
     def require(self) -> LoadedStep:
@@ -42,7 +43,9 @@ class ModelWatcher:
                 continue
             seen = stamp
             try:
-                if self.current or self.folder.exists():
+                if self.folder.is_empty() and (not self.current or self._was_emptied()):
+                    self._serve_nothing()
+                else:
                     with_newest_step(self.folder, self._swap)
                 self.problem = None
             except (CilError, OSError) as error:
@@ -70,6 +73,15 @@ class ModelWatcher:
         self.swaps += 1
         self.current = step
         log.info("Serving step %d (%.12s) on %s.", step.number, step.hash, step.engine.name)
+
+    def _was_emptied(self) -> bool:
+        """By an undo, and not by a folder that was moved or a disk that was unmounted."""
+        return self.folder.path.is_dir() and any(choices(self.folder))
+
+    def _serve_nothing(self) -> None:
+        if self.current:
+            self.swaps, self.current = self.swaps + 1, None
+            log.info("The model is empty, so no step is served.")
 
     def _refuse(self, cause: str) -> None:
         serving = f"Still serving step {self.current.number}" if self.current else "Still without a model"

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cil.runtime.cameras.camera import Camera
-from cil.runtime.cameras.saving import save_layout
 from cil.runtime.errors import CilError
 from cil.runtime.scenes.layout import Layout
 from cil.runtime.server.limits import MAX_ZONES_BYTES, Refusal
@@ -38,15 +37,13 @@ class ZonesRoute:
             raise Refusal(404, "There are no zones without a source. Start the server with --source or --cameras.")
         if request.method == "PUT":
             await self._replace(camera, _read_drawing(await self._service.body(request)))
-        saved = self._service.zones_file is not None
+        saved = self._service.is_saved(camera)
         return json_reply(self._service.watcher.current, describe_layout(camera.layout) | {"saved": saved})
 
     async def _replace(self, camera: Camera, drawn: Layout) -> None:
         async with self._turn:
             layout = replace(camera.layout, zones=drawn.zones, lines=drawn.lines)
-            if path := self._service.zones_file:
-                await asyncio.to_thread(save_layout, path, camera.name, layout)
-            camera.layout = layout
+            await asyncio.to_thread(self._service.save_layout, camera, layout)
 
 
 def _read_drawing(body: bytes) -> Layout:

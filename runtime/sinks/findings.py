@@ -1,6 +1,7 @@
 """What a prediction shows, as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,8 +13,10 @@ from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.errors import CilError
+from cil.runtime.scenes.measuring import millimetres
 
 Document = dict[str, Any]
+_Describer = Callable[[FoundObject], Document]
 
 
 def describe_step(step: LoadedStep | None) -> Document:
@@ -38,8 +41,8 @@ def runs(labels: Labels) -> tuple[Array, Array, Array]:
 
 def found_classes(prediction: Prediction) -> list[Document]:
     """One item for each class in the picture, largest first. A classifier's one answer has a score and no place."""
-    labels, names = prediction.labels, prediction.names
-    if not labels.ndim:
+    labels, names, stretch = prediction.small_labels, prediction.names, prediction.segments and prediction.stretch
+    if not stretch:
         return [{"class": names[int(labels)], "value": int(labels), "score": round(prediction.score or 0.0, 4)}]
     values, starts, lengths = runs(labels)
     order = np.argsort(values, kind="stable")
@@ -48,53 +51,76 @@ def found_classes(prediction: Prediction) -> list[Document]:
     for value, group in zip(present.tolist(), np.split(order, firsts[1:]), strict=True):
         if not value:
             continue
-        (rows, lefts), widths = np.divmod(starts[group], labels.shape[1]), lengths[group]
-        area, left, top = int(widths.sum()), int(lefts.min()), int(rows[0])
-        centre = ((lefts + (widths - 1) / 2) * widths).sum() / area, (rows * widths).sum() / area
+        rows, columns = np.divmod(starts[group], labels.shape[1])
+        lefts, rights = stretch.column_edges[columns], stretch.column_edges[columns + lengths[group]]
+        tops, bottoms = stretch.row_edges[rows], stretch.row_edges[rows + 1]
+        areas = (rights - lefts) * (bottoms - tops)
+        if not (area := int(areas.sum())):  # of a frame that is smaller than the model's size
+            continue
+        centre = (lefts + rights - 1) @ areas / (2 * area), (tops + bottoms - 1) @ areas / (2 * area)
+        left, top = int(lefts[areas > 0].min()), int(tops[areas > 0].min())
         found.append(
             {
                 "class": names[value],
                 "value": value,
                 "area": area,
                 "centroid": [round(float(number), 1) for number in centre],
-                "box": [left, top, int((lefts + widths).max()) - left, int(rows[-1]) + 1 - top],
+                "box": [left, top, int(rights[areas > 0].max()) - left, int(bottoms[areas > 0].max()) - top],
             }
         )
     return sorted(found, key=lambda item: item["area"], reverse=True)
 
 
-def describe_object(found: FoundObject) -> Document:
-    return {
+def describe_object(found: FoundObject, *, outline: bool = True, mm_per_pixel: float | None = None) -> Document:
+    document = {
         "id": found.id,
         "class": found.name,
         "value": found.value,
         "score": round(found.score, 4),
         "box": found.box,
         "area": found.area,
-        "outline": found.outline.tolist(),
+    }
+    return document | millimetres(found, mm_per_pixel) | ({"outline": found.outline.tolist()} if outline else {})
+
+
+def describe_verdict(prediction: Prediction | None, describe: _Describer = describe_object) -> Document:
+    """By the model alone, without any camera's rules."""
+    score = prediction.unfamiliarity if prediction else None
+    return {
+        "verdict": prediction and prediction.verdict,
+        "reason": prediction and prediction.reason,
+        "unfamiliarity": None if score is None else round(score, 4),
+        "unfamiliar_places": [describe(place) for place in prediction.unfamiliar_places] if prediction else [],
     }
 
 
 def describe_answer(step: LoadedStep, frame: Array, prediction: Prediction) -> Document:
-    return _describe(step, frame, prediction, prediction.objects)
+    return _describe(step, frame, prediction, prediction.objects, describe_object)
 
 
 def _describe(
-    step: LoadedStep | None, frame: Array, prediction: Prediction | None, objects: Sequence[FoundObject]
+    step: LoadedStep | None,
+    frame: Array,
+    prediction: Prediction | None,
+    objects: Sequence[FoundObject],
+    describe: _Describer,
 ) -> Document:
     return describe_step(step) | {
         "width": frame.shape[1],
         "height": frame.shape[0],
         "classes": found_classes(prediction) if prediction else [],
-        "objects": [describe_object(found) for found in objects],
+        "objects": [describe(found) for found in objects],
+        **describe_verdict(prediction, describe),
     }
 
 
-def describe_result(result: FrameResult) -> Document:
-    tally = result.tally
+def describe_result(result: FrameResult, *, outlines: bool = False) -> Document:
+    tally, prediction = result.tally, result.prediction
+    describe = partial(describe_object, outline=outlines, mm_per_pixel=result.mm_per_pixel)
     document = {"time": round(result.frame.time, 3), "frame": result.number, "camera": result.camera}
-    document |= _describe(result.step, result.frame.pixels, result.prediction, tally.objects if tally else ())
-    if tally:
-        counted = {"counts": tally.counts, "zones": tally.zones, "lines": tally.lines, "changes": tally.changes}
-        document |= msgspec.to_builtins(counted)
-    return document | {"still": result.still}
+    document |= _describe(result.step, result.frame.pixels, prediction, tally.objects if tally else (), describe)
+    document |= {"state": result.state, "verdict": result.verdict, "reason": result.reason, "number": result.trigger}
+    if prediction and prediction.segments:
+        counts, zones, lines = (tally.counts, tally.zones, tally.lines) if tally else ({}, [], [])
+        document |= msgspec.to_builtins({"counts": counts, "zones": zones, "lines": lines, "changes": result.changes})
+    return document | {"still": bool(prediction and prediction.still)}

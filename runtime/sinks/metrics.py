@@ -7,12 +7,29 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from cil.runtime.cameras.camera import Camera
 from cil.runtime.sinks.mqtt import MqttSink
 from cil.runtime.sinks.readings import readings
+from cil.runtime.sinks.records.recorder import Recorder
 
 _Family = type[GaugeMetricFamily] | type[CounterMetricFamily]
 _OF_A_CAMERA: list[tuple[_Family, str, str, Callable[[Camera], float]]] = [
-    (GaugeMetricFamily, "cil_camera_up", "Whether its results are live.", lambda camera: not camera.stale),
+    (
+        GaugeMetricFamily,
+        "cil_camera_up",
+        "Whether its results are live and can be trusted.",
+        lambda camera: camera.state in ("live", "no model"),
+    ),
+    (
+        GaugeMetricFamily,
+        "cil_camera_cannot_judge",
+        "Whether its view is unlike what was taught.",
+        lambda camera: camera.state == "cannot judge",
+    ),
     (CounterMetricFamily, "cil_camera_frames", "Frames answered.", lambda camera: camera.count),
-    (CounterMetricFamily, "cil_camera_still_frames", "Those that skipped the engine.", lambda camera: camera.skipped),
+    (
+        CounterMetricFamily,
+        "cil_camera_still_frames",
+        "Those in which nothing had changed.",
+        lambda camera: camera.skipped,
+    ),
     (CounterMetricFamily, "cil_camera_dropped_frames", "Frames passed over.", lambda camera: camera.feed.dropped),
     (CounterMetricFamily, "cil_camera_reconnects", "Attempts to reopen it.", lambda camera: camera.feed.reconnects),
 ]
@@ -27,11 +44,13 @@ _OF_A_READING: dict[tuple[str, str], tuple[_Family, str, str]] = {
 }
 
 
-def site_metrics(cameras: list[Camera], mqtt: MqttSink | None) -> Iterator[Metric]:
+def site_metrics(cameras: list[Camera], mqtt: MqttSink | None, recorder: Recorder | None) -> Iterator[Metric]:
     if cameras:
         yield from _source_metrics(cameras)
         yield from _camera_metrics(cameras)
         yield from _count_metrics(cameras)
+    if recorder:
+        yield GaugeMetricFamily("cil_records_saving", "Whether totals reach the disk.", not recorder.problem)
     if mqtt:
         yield GaugeMetricFamily("cil_mqtt_connected", "Whether the broker is reached.", mqtt.connected)
 
@@ -58,10 +77,12 @@ def _count_metrics(cameras: list[Camera]) -> Iterator[Metric]:
         (scope, measure): kind(name, meaning, labels=["camera", "class"] + [scope] * (scope != "camera"))
         for (scope, measure), (kind, name, meaning) in _OF_A_READING.items()
     }
+    verdicts = CounterMetricFamily("cil_verdicts", "Triggers answered.", labels=["camera", "verdict"])
     for camera in cameras:
-        result = camera.newest
-        for scope, place, measure, class_name, value in readings(result.tally) if result and result.tally else ():
-            family = families[scope, measure]
-            if family.type == "counter" or not camera.stale:  # what a lost camera last saw is not the present
-                family.add_metric([camera.name, class_name, place] if place else [camera.name, class_name], value)
-    return iter(families.values())
+        for reading in readings(camera):
+            if reading.value is not None:
+                labels = [camera.name, reading.record.name] + ([reading.shape.name] if reading.shape else [])
+                families[reading.scope, reading.measure].add_metric(labels, reading.value)
+        for verdict, count in camera.tallying.totals()["verdicts"].items():
+            verdicts.add_metric([camera.name, verdict], count)
+    yield from (*families.values(), verdicts)

@@ -1,4 +1,4 @@
-"""The sink that publishes counts and changes to an MQTT broker.
+"""The sink that publishes counts, changes and verdicts to an MQTT broker, and takes its triggers.
 
 A camera only appends to a queue here. All else happens on this sink's thread and on paho's, so a broker that is slow
 or gone holds up no frame.
@@ -15,11 +15,12 @@ from typing import Any
 
 import msgspec
 
+from cil.runtime.cameras.account import Answer
 from cil.runtime.cameras.broker import Broker
 from cil.runtime.cameras.camera import Camera
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.errors import needs_extra
-from cil.runtime.sinks.topics import OFFLINE, ONLINE, CameraTopics, server_status_topic
+from cil.runtime.sinks.topics import OFFLINE, ONLINE, CameraTopics, client_id, server_status_topic
 
 ROUND_SECONDS = 0.1
 DRIFT_SECONDS = 1.0  # between two values of a number that changes with every frame
@@ -38,7 +39,6 @@ class _Channel:
         self.camera, self.topics = camera, CameraTopics(broker, camera.name)
         self.retained: dict[str, str] = {}
         self.leftovers: deque[str] = deque()  # topics that the broker held when we came
-        self.status: str | None = None
 
 
 class MqttSink:
@@ -52,7 +52,7 @@ class MqttSink:
         self._changes: deque[tuple[str, bytes]] = deque(maxlen=MAX_WAITING_CHANGES)
         self._new_connection = threading.Event()
         self._refused = False
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id(broker))
         client.username_pw_set(broker.username, broker.password)
         if broker.tls:
             client.tls_set_context(broker.tls)
@@ -63,6 +63,8 @@ class MqttSink:
         client.on_disconnect = self._on_disconnect
         for channel in self._channels:
             channel.camera.results.subscribe(partial(self._queue_changes, channel.topics.changes))
+            channel.camera.triggers.answers.subscribe(partial(self._send_verdict, channel.topics.verdict))
+            client.message_callback_add(channel.topics.trigger, partial(_trigger, channel.camera))
             for topic_filter in channel.topics.filters:
                 client.message_callback_add(topic_filter, partial(_note_leftover, channel))
 
@@ -101,36 +103,35 @@ class MqttSink:
     def _start_afresh(self) -> None:
         """A broker that has restarted may retain nothing, or old values."""
         for channel in self._channels:
-            channel.retained, channel.status = {}, None
-            self._client.subscribe([(topic_filter, 0) for topic_filter in channel.topics.filters])
+            channel.retained = {}
+            self._client.subscribe([(channel.topics.trigger, 1), *((each, 0) for each in channel.topics.filters)])
         self._retain(server_status_topic(self._broker), ONLINE)
 
     def _publish_state(self, channel: _Channel, with_drifts: bool) -> None:
-        result = channel.camera.newest
-        if result and result.prediction:
-            wanted = {message.topic: message for message in channel.topics.retained(result)}
-            gone = {channel.leftovers.popleft() for _ in range(len(channel.leftovers))} | channel.retained.keys()
-            for topic in gone - wanted.keys():  # of a class or zone that is no more
-                self._retain(topic, "")
-                channel.retained.pop(topic, None)
-            for topic, payload, drifts in wanted.values():
-                known = channel.retained.get(topic)
-                if payload != known and (with_drifts or not drifts or known is None):
-                    self._retain(topic, payload)
-                    channel.retained[topic] = payload
-        status = ONLINE if result and result.prediction and not channel.camera.stale else OFFLINE
-        if status != channel.status:
-            self._retain(channel.topics.status, status)
-            channel.status = status
+        camera, topics = channel.camera, channel.topics
+        wanted = {message.topic: message for message in (*topics.retained(camera), *topics.condition(camera))}
+        gone = {channel.leftovers.popleft() for _ in range(len(channel.leftovers))} | channel.retained.keys()
+        for topic in gone - wanted.keys():  # of a class or zone that is no more
+            self._retain(topic, "")
+            channel.retained.pop(topic, None)
+        for topic, payload, drifts in wanted.values():
+            known = channel.retained.get(topic)
+            if payload != known and (with_drifts or not (drifts and known and payload)):
+                self._retain(topic, payload)
+                channel.retained[topic] = payload
 
     def _retain(self, topic: str, payload: str) -> None:
         """At QoS 0, since each connection sends all anew. At QoS 1, paho would resend old values on top of those."""
         self._client.publish(topic, payload, retain=True)
 
     def _queue_changes(self, topic: str, result: FrameResult) -> None:
-        for change in result.tally.changes if result.tally else ():
+        for change in result.changes:
             moment = {"camera": result.camera, "time": round(result.frame.time, 3)}
             self._changes.append((topic, msgspec.json.encode(moment | msgspec.to_builtins(change))))
+
+    def _send_verdict(self, topic: str, answer: Answer) -> None:
+        """Never retained, since a pass is true of one part only."""
+        self._client.publish(topic, msgspec.json.encode(answer), qos=1)
 
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         self._refused = reason.is_failure
@@ -147,7 +148,10 @@ class MqttSink:
 
     def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         if reason.is_failure and not self._refused:
-            self._note(f"The connection to {self._name} has ended. If that goes on, check port and tls. Trying again.")
+            self._note(
+                f"The connection to {self._name} has ended. "
+                "If that goes on, check port and tls, and that no other server has this topic. Trying again."
+            )
 
     def _note(self, problem: str) -> None:
         if problem != self.problem:
@@ -158,3 +162,8 @@ class MqttSink:
 def _note_leftover(channel: _Channel, _client: Any, _data: Any, message: Any) -> None:
     if message.retain:  # the others are echoes of our own
         channel.leftovers.append(message.topic)
+
+
+def _trigger(camera: Camera, _client: Any, _data: Any, message: Any) -> None:
+    if not message.retain:  # a retained one is old, and would come again with each connection
+        camera.triggers.fire("mqtt")

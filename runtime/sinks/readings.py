@@ -1,29 +1,42 @@
-"""A tally as a flat list of numbers, which is how MQTT and Prometheus want it."""
+"""A camera's numbers as a flat list, which is how MQTT and Prometheus want them."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from cil.runtime.scenes.tally import Tally
-
-Measure = Literal["count", "entries", "seconds", "covered", "forward", "backward"]
+from cil.runtime.cameras.camera import Camera
+from cil.runtime.model.manifest import ClassRecord
+from cil.runtime.scenes.shapes import Shape, Zone
 
 
 class Reading(NamedTuple):
-    scope: Literal["camera", "zone", "line"]
-    place: str  # the zone's or the line's name; empty for the whole camera
-    measure: Measure
-    class_name: str
-    value: float
+    shape: Shape | None  # None for the whole camera
+    measure: Any  # count, entries, seconds, covered, forward or backward
+    record: ClassRecord
+    value: float | None  # None for a number of the present, while the camera is not live
+
+    @property
+    def scope(self) -> str:
+        return "camera" if self.shape is None else "zone" if isinstance(self.shape, Zone) else "line"
 
 
-def readings(tally: Tally) -> Iterator[Reading]:
-    for name, count in tally.counts.items():
-        yield Reading("camera", "", "count", name, count)
-    for zone in tally.zones:
-        yield from (Reading("zone", zone.name, "count", *item) for item in zone.counts.items())
-        yield from (Reading("zone", zone.name, "entries", *item) for item in zone.entries.items())
-        yield from (Reading("zone", zone.name, "seconds", *item) for item in zone.seconds.items())
-        yield from (Reading("zone", zone.name, "covered", *item) for item in zone.covered.items())
-    for line in tally.lines:
-        yield from (Reading("line", line.name, "forward", *item) for item in line.forward.items())
-        yield from (Reading("line", line.name, "backward", *item) for item in line.backward.items())
+def readings(camera: Camera) -> Iterator[Reading]:
+    with camera.account.lock:
+        layout, classes, totals = camera.layout, camera.tallying.classes, camera.tallying.totals()
+        tally = camera.tallying.tally if camera.state == "live" else None
+    countable = [record for record in classes if record.countable]
+    present = {zone.name: zone for zone in tally.zones} if tally else {}
+
+    def of(shape: Shape | None, measure: str, values: Mapping[str, float]) -> Iterator[Reading]:
+        for record in shape.watched(classes) if shape else classes:
+            if measure == "covered" or record in countable:
+                yield Reading(shape, measure, record, values.get(record.name))
+
+    if camera.step and camera.step.manifest.settings.task == "segmentation":
+        yield from of(None, "count", tally.counts if tally else {})
+        for zone in layout.zones:
+            now = present.get(zone.name)
+            yield from of(zone, "count", now.counts if now else {})
+            yield from of(zone, "covered", now.covered if now else {})
+        for shape, sums in zip(layout.shapes, (*totals["zones"], *totals["lines"]), strict=True):
+            for measure in [key for key in sums if key != "name"]:
+                yield from of(shape, measure, sums[measure])

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from cil.runtime.cameras.broker import Broker
-from cil.runtime.cameras.result import FrameResult
-from cil.runtime.sinks.readings import Measure, Reading, readings
+from cil.runtime.cameras.camera import Camera
+from cil.runtime.sinks.readings import Reading, readings
 from cil.runtime.version import __version__
 
 ONLINE, OFFLINE = "online", "offline"  # what Home Assistant expects
 _TOTAL = {"state_class": "total_increasing"}  # it takes a fall for a restart, and adds on
-_SENSORS: dict[Measure, dict[str, Any]] = {
+_SENSORS: dict[str, dict[str, Any]] = {
     "count": {"state_class": "measurement"},
     "entries": _TOTAL,
     "forward": _TOTAL,
@@ -30,7 +30,7 @@ _SENSORS: dict[Measure, dict[str, Any]] = {
 
 class Retained(NamedTuple):
     topic: str
-    payload: str
+    payload: str  # an empty one clears the topic
     drifts: bool = False  # it changes with nearly every frame
 
 
@@ -44,14 +44,20 @@ def server_status_topic(broker: Broker) -> str:
     return f"{broker.topic}/status"
 
 
+def client_id(broker: Broker) -> str:
+    """The same for each connection, so the broker ends the old one first, and its will cannot come last."""
+    return broker.client_id or f"cil{_digest(broker.topic)}"  # MQTT promises only 23 letters and digits
+
+
 class CameraTopics:
     def __init__(self, broker: Broker, camera: str) -> None:
         self._broker, self._camera = broker, camera
         self._root = f"{broker.topic}/{level(camera)}"
         self._device_id = f"cil_{_digest(self._root)}"
         self._discovery_root = broker.discovery_topic and f"{broker.discovery_topic}/sensor/{self._device_id}"
-        self._announcements: dict[str, Retained] = {}  # by state topic
         self.status, self.changes = f"{self._root}/status", f"{self._root}/changes"
+        self.trigger, self.verdict = f"{self._root}/trigger", f"{self._root}/verdict"
+        self._announcement = lru_cache(maxsize=4096)(self._announce)
 
     @property
     def filters(self) -> list[str]:
@@ -59,33 +65,40 @@ class CameraTopics:
         states = [f"{self._root}/{branch}" for branch in ("class", "count/+", "zones/+/+/+", "lines/+/+/+")]
         return [*states, f"{self._discovery_root}/+/config"] if self._discovery_root else states
 
-    def retained(self, result: FrameResult) -> Iterator[Retained]:
-        for state, title, sensor in self._states(result):
-            if self._discovery_root:
-                if state.topic not in self._announcements:
-                    self._announcements[state.topic] = self._announcement(state.topic, title, sensor)
-                yield self._announcements[state.topic]
-            yield state
+    def retained(self, camera: Camera) -> Iterator[Retained]:
+        """A number of the present is empty while the camera is not live. Totals stay."""
+        for reading in readings(camera):
+            shape, measure, record, value = reading
+            topic, title = self._topic(reading), f"{shape.name if shape else ''} {record.name} {measure}".strip()
+            # By ids, so that a sensor and its history follow a renamed class and a renamed or flipped shape.
+            meaning = f"{shape.id}/{shape.shown(measure)}/{record.id}" if shape else f"{measure}/{record.id}"
+            yield from self._announcement(meaning, topic, title, measure)
+            yield Retained(topic, "" if value is None else str(value), measure in ("seconds", "covered"))
+        if camera.step and camera.step.manifest.settings.task == "classification":
+            seen = camera.newest.prediction if camera.newest and camera.state == "live" else None
+            answer = (
+                seen.names[int(seen.labels)] if seen and not seen.segments and seen.verdict != "cannot judge" else ""
+            )
+            yield from self._announcement("class", f"{self._root}/class", "class", "class")
+            yield Retained(f"{self._root}/class", answer)
 
-    def _states(self, result: FrameResult) -> Iterator[tuple[Retained, str, dict[str, Any]]]:
-        if result.tally:
-            for reading in readings(result.tally):
-                state = Retained(self._topic(reading), str(reading.value), reading.measure in ("seconds", "covered"))
-                yield (
-                    state,
-                    f"{reading.place} {reading.class_name} {reading.measure}".strip(),
-                    _SENSORS[reading.measure],
-                )
-        elif prediction := result.prediction:
-            yield Retained(f"{self._root}/class", prediction.names[int(prediction.labels)]), "class", {}
+    def condition(self, camera: Camera) -> list[Retained]:
+        state, reason = camera.condition
+        return [
+            Retained(f"{self._root}/reason", reason or ""),
+            Retained(f"{self._root}/state", state),
+            Retained(self.status, ONLINE if state == "live" else OFFLINE),
+        ]
 
     def _topic(self, reading: Reading) -> str:
-        place = f"{reading.scope}s/{level(reading.place)}/" if reading.place else ""
-        return f"{self._root}/{place}{reading.measure}/{level(reading.class_name)}"
+        place = f"{reading.scope}s/{level(reading.shape.name)}/" if reading.shape else ""
+        return f"{self._root}/{place}{reading.measure}/{level(reading.record.name)}"
 
-    def _announcement(self, topic: str, title: str, sensor: dict[str, Any]) -> Retained:
-        sensor_id = _digest(topic)  # ids allow only ASCII letters, digits, _ and -
-        config = sensor | {
+    def _announce(self, meaning: str, topic: str, title: str, measure: str) -> tuple[Retained, ...]:
+        if not self._discovery_root:
+            return ()
+        sensor_id = _digest(f"{self._root}/{meaning}")  # ids allow only ASCII letters, digits, _ and -
+        config = _SENSORS.get(measure, {}) | {
             "name": title,
             "unique_id": f"cil_{sensor_id}",
             "state_topic": topic,
@@ -94,7 +107,7 @@ class CameraTopics:
             "device": {"identifiers": [self._device_id], "name": self._camera, "model": "cil"},
             "origin": {"name": "cil", "sw_version": __version__},
         }
-        return Retained(f"{self._discovery_root}/{sensor_id}/config", json.dumps(config))
+        return (Retained(f"{self._discovery_root}/{sensor_id}/config", json.dumps(config)),)
 
 
 def _digest(text: str) -> str:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cil.runtime.cameras import LOOK_EVERY_SECONDS
 from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json
 from cil.tools.region_options import RoiOption, TileOption
 
@@ -23,25 +22,38 @@ def _teaching(text: str, *names: str) -> Any:
 
 @app.command()
 def serve(
+    context: typer.Context,
     source: Annotated[
         str | None,
         typer.Option("--source", envvar="CIL_SOURCE", help="0, csi://0, rtsp://..., a video or a folder of images."),
     ] = None,
     cameras: Annotated[
-        Path | None, typer.Option("--cameras", metavar="FILE", help="A YAML file of cameras, their zones, and MQTT.")
+        Path | None,
+        typer.Option(
+            "--cameras", metavar="FILE", help="A YAML file of cameras with their zones and rules, MQTT and Modbus."
+        ),
     ] = None,
     zones: Annotated[
-        Path | None, typer.Option("--zones", metavar="FILE", help="A YAML file of zones and lines for --source.")
+        Path | None, typer.Option("--zones", metavar="FILE", help="A YAML file of zones, lines and rules for --source.")
     ] = None,
+    modbus: Annotated[
+        int | None,
+        typer.Option("--modbus", metavar="PORT", min=0, max=65535, help="Take a PLC's triggers on Modbus TCP."),
+    ] = None,
+    records: Annotated[
+        Path | None,
+        typer.Option("--records", metavar="DIR", help="Where totals and verdicts last. By default, your data folder."),
+    ] = None,
+    systemd: Annotated[
+        bool, typer.Option("--systemd", help="Print a systemd unit for these settings, and stop.")
+    ] = False,
+    reuse: Annotated[bool, typer.Option("--reuse/--no-reuse", help="Compute only the patches that changed.")] = True,
     look_every: Annotated[
-        float,
+        float | None,
         typer.Option(
-            "--look-every",
-            metavar="SECONDS",
-            min=0,
-            help="How often a still scene goes through the engine. With 0, every frame does.",
+            "--look-every", metavar="SECONDS", min=0, help="The longest that a patch is reused. 0 is --no-reuse."
         ),
-    ] = LOOK_EVERY_SECONDS,
+    ] = None,
     teach: Annotated[bool, _teaching("Teach classes by pointing at them on the live page.", "--teach")] = False,
     preset: Annotated[str | None, _teaching("For a first step: fast, balanced (the default) or accurate.")] = None,
     size: Annotated[str | None, _teaching("For a first step: the size that frames are stretched to, N or WxH.")] = None,
@@ -56,11 +68,13 @@ def serve(
     engine: EngineOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Watch cameras, count objects, answer over HTTP, and take up new classes without a restart."""
+    """Watch cameras, count objects, judge parts, answer over HTTP, and take up new classes without a restart."""
     from cil.runtime.answers.region import Region
+    from cil.runtime.cameras.site import plan_site
     from cil.runtime.model.folder import ModelFolder
     from cil.runtime.server import run
     from cil.runtime.sinks.findings import describe_step
+    from cil.tools.systemd import print_unit
     from cil.tools.teach.extension import teaching_extension
     from cil.tools.teach.messages import Setup
 
@@ -75,18 +89,20 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("cil").setLevel(logging.INFO)
     folder, region = ModelFolder(model), Region.parse(roi, tile)
+    site = plan_site(model, source, cameras, zones, region, look_every, reuse=reuse, records=records, modbus=modbus)
+    extension = teaching_extension(Setup(model, device, weights, preset, size, tile), enabled=teach)
+    if systemd:
+        print_unit(context, site)
+        return
     run.serve(
         folder,
-        source=source,
-        cameras=cameras,
-        zones=zones,
-        look_every=look_every,
+        site,
         host=host,
         port=port,
         token=token,
         engine=engine,
         region=region,
         on_ready=announce,
-        extension=teaching_extension(Setup(model, device, weights, preset, size, tile), enabled=teach),
+        extension=extension,
         needs_model=not teach,
     )

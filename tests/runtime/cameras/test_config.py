@@ -103,6 +103,11 @@ def test_settings_can_be_shared_and_secrets_kept_in_the_environment(path, monkey
         ("0123", "'hunter2", 22, "not YAML"),
         ("0123", "hunter2\x01", 22, "control character"),
         ("password: 0123", "password:hunter2", 22, "not YAML"),
+        ("mqtt:", "modbus: 70000\nmqtt:", 19, "whole number from 0 to 65,535"),
+        ("mqtt:", "shifts:\n  day: 6:10\nmqtt:", 20, "quarter of an hour"),
+        ("mqtt:", "shifts:\n  day: 6:00\n  night: 06:00\nmqtt:", 21, "Another shift begins at 06:00"),
+        ("tile: 32x16", "size: large", 16, "size"),
+        ("look_every: 5", "fps: 5", 4, "fps"),
         ("mqtt:", "mqt:", 19, "write: mqtt"),
     ],
 )
@@ -138,6 +143,28 @@ def test_flags_that_contradict_each_other_are_refused(path, tmp_path):
     for cause, flags in refusals.items():
         with pytest.raises(CilError, match=cause):
             plan_site(*flags, Region(), 0)
+
+
+def test_each_model_and_source_has_records_of_its_own(path, tmp_path, monkeypatch):
+    def folder(model="model", source="rtsp://admin:a@127.0.0.1/one", **flags):
+        return plan_site(tmp_path / model, source, **flags).records
+
+    monkeypatch.chdir(tmp_path)
+    others = [folder("other"), folder(source="rtsp://admin:a@127.0.0.1/two"), folder(source=None, cameras=path)]
+    assert len({folder(), folder(source="a.png"), *others}) == 5
+    assert folder(source="rtsp://admin:b@127.0.0.1/one") == folder()
+    assert folder(source=str(tmp_path / "a.png")) == folder(source="./a.png")
+    with pytest.raises(CilError, match="in the model folder"):
+        folder(records=tmp_path / "model" / "records")
+
+
+def test_flags_and_the_file_set_modbus_shifts_and_reuse(path, tmp_path):
+    path.write_text(SITE + "modbus:\n  port: 502\nshifts:\n  day: 7:30\n  night: '19:30'\n")
+    site = plan_site(tmp_path / "model", cameras=path, look_every=3)
+    assert (site.modbus_port, [camera.look_every for camera in site.cameras]) == (502, [5, 3])
+    assert {name: str(start) for name, start in site.shifts.items()} == {"day": "07:30:00", "night": "19:30:00"}
+    site = plan_site(tmp_path / "model", cameras=path, reuse=False, modbus=5020)
+    assert (site.modbus_port, [camera.look_every for camera in site.cameras]) == (5020, [0, 0])
 
 
 def test_saving_changes_only_that_cameras_shapes(path):

@@ -23,6 +23,8 @@ cameras:
     source: door.png
     zones:
       left/#: [[0, 0], [32, 0], [32, 48], [0, 48]]
+    rules:
+      nothing: {more_than: 0}
   yard:
     source: door.png
     roi: 32,0,32,48
@@ -61,6 +63,9 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
         assert {event["camera"] for event in events} == {"door"}
         assert {found["id"] for event in events for found in event["objects"]} == {1, 2}
         assert events[-1]["zones"][0]["covered"] == {HOSTILE: 0.125}
+        assert not any("outline" in found for event in events for found in event["objects"])
+        with server.http.stream("GET", "/events?camera=door&outlines=true") as reply:
+            assert json.loads(next(x for x in reply.iter_lines() if x[:1] == "d")[5:])["objects"][0]["outline"]
         assert server.http.get("/events?camera=shed").status_code == 404
 
         status = server.status()
@@ -73,7 +78,7 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
         families = text_string_to_metric_families(server.http.get("/metrics").text)
         samples = {(item.name, *item.labels.values()): item.value for family in families for item in family.samples}
         assert samples["cil_zone_entries_total", "door", HOSTILE, "left/#"] == 1
-        assert (samples["cil_camera_up", "dead"], samples["cil_camera_still_frames_total", "door"] > 0) == (0, True)
+        assert (samples["cil_camera_up", "dead"], samples["cil_camera_up", "door"]) == (0, 1)
 
         mat = {"name": "mat", "points": [[40, 0], [64, 0], [64, 48], [40, 48]], "classes": [HOSTILE, "cat"]}
         assert server.http.put("/zones?camera=yard", json={"zones": [mat], "lines": []}).json()["saved"]
@@ -85,7 +90,8 @@ def test_cameras_have_their_own_regions_and_zones_and_a_dead_one_holds_up_none(s
         saved = site.read_text()
         for wrong in ({"zones": []}, {"zones": [mat, mat], "lines": []}, {"zones": [], "lines": [mat]}):
             assert server.http.put("/zones?camera=yard", json=wrong).status_code == 400
-        assert server.http.get("/zones?camera=yard").json()["zones"] == [mat | {"anchor": "bottom"}]
+        (zone,) = server.http.get("/zones?camera=yard").json()["zones"]
+        assert zone.items() >= (mat | {"anchor": "bottom"}).items()
     assert site.read_text() == saved and read_camera_view(site, "yard").layout.zones[0].name == "mat"
 
 
@@ -101,10 +107,10 @@ def test_a_stream_is_opened_while_a_silent_one_is_still_awaited(site):
                 first.recv(4096)
 
 
-def with_mqtt(site, port, **settings):
+def with_mqtt(site, port, *flags, **settings):
     settings = {"host": "127.0.0.1", "port": port, "username": "cil", "password": "hunter2"} | settings
     site.write_text(f"{SITE}mqtt: {json.dumps(settings)}\n")
-    return serving(site.with_name("model"), "--cameras", site)
+    return serving(site.with_name("model"), "--cameras", site, *flags)
 
 
 def test_counts_are_published_and_right_again_after_the_broker_was_killed(site, broker):
@@ -118,11 +124,11 @@ def test_counts_are_published_and_right_again_after_the_broker_was_killed(site, 
         retained = broker.until_it_retains(states | counts)
         sensors = {topic: json.loads(text) for topic, text in retained.items() if topic.startswith("homeassistant/")}
         assert all(re.fullmatch(r"homeassistant/sensor/[a-z0-9_]+/[a-z0-9_]+/config", topic) for topic in sensors)
-        assert {sensor["state_topic"] for sensor in sensors.values()} == retained.keys() - sensors.keys() - {
-            *states,
-            "cil/yard/status",
-        }
-        assert len({sensor["unique_id"] for sensor in sensors.values()}) == len(sensors) == 6
+        conditions = {topic for topic in retained if topic.endswith(("/status", "/state", "/reason"))}
+        topics = {sensor["state_topic"] for sensor in sensors.values()}
+        assert topics - {f"cil/dead/count/{name}"} == retained.keys() - sensors.keys() - conditions
+        assert (retained["cil/dead/state"], "/dev/video977" in retained["cil/dead/reason"]) == ("down", True)
+        assert len({sensor["unique_id"] for sensor in sensors.values()}) == len(sensors) == 7
         assert all(item["topic"] in retained for sensor in sensors.values() for item in sensor["availability"])
 
         broker.process.send_signal(signal.SIGSTOP)  # it takes no data, and closes nothing
@@ -147,7 +153,9 @@ def test_counts_are_published_and_right_again_after_the_broker_was_killed(site, 
         assert (entry[0].topic, json.loads(entry[0].payload)["place"]) == ("cil/door/changes", "left/#")
         retained = broker.until_it_retains({f"{zone}/entries/crate": "3", "cil/door/count/green": "0"})
         assert name not in json.dumps(list(retained), ensure_ascii=False).replace('\\"', '"')
-        assert not sensors.keys() & retained.keys()
+        renamed = [json.loads(retained[topic]) for topic in sensors]
+        assert [sensor["unique_id"] for sensor in renamed] == [sensor["unique_id"] for sensor in sensors.values()]
+        assert all(sensor["state_topic"].endswith("/crate") for sensor in renamed)
     broker.until_it_retains({"cil/status": "offline"})
     assert "hunter2" not in server.log
 
@@ -161,3 +169,36 @@ def test_a_broker_that_cannot_be_used_is_told_and_the_cameras_go_on(site, broker
         until(lambda: cause in "".join(server.status()["problems"]))
         until(lambda: newest(server, "door").get("counts") == {HOSTILE: 2})
         assert (server.metric("cil_mqtt_connected"), broker.retained()) == (0, {})
+
+
+def test_mqtt_triggers_and_a_lost_cameras_counts(site, broker):
+    def verdicts():
+        return [json.loads(item.payload) for item in client.heard if item.topic == "cil/door/verdict"]
+
+    with broker.client() as client:
+        client.publish("cil/door/trigger", "old", qos=1, retain=True).wait_for_publish(60)
+        with with_mqtt(site, broker.port):
+            count, entries = (f'cil/door/zones/left%2F%23/{kind}/a%2F%2B%23%25"b' for kind in ("count", "entries"))
+            broker.until_it_retains({count: "1", "cil/door/state": "live"})
+            client.publish("cil/door/trigger", qos=1)
+            until(verdicts)
+            site.with_name("door.png").unlink()
+            retained = broker.until_it_retains({"cil/door/state": "down", "cil/door/status": "offline", entries: "1"})
+            until(lambda: count not in broker.retained())
+            client.publish("cil/door/trigger", qos=1)
+            until(lambda: len(verdicts()) == 2)
+    assert [(item["number"], item["verdict"]) for item in verdicts()] == [(1, "fail"), (2, "cannot judge")]
+    assert "cil/door/verdict" not in retained and "door.png" in retained["cil/door/reason"]
+
+
+def test_the_will_of_a_half_closed_link_cannot_come_after_online(site, broker):
+    with with_mqtt(site, broker.port) as stuck:
+        broker.until_it_retains({"cil/status": "online"})
+        stuck.process.send_signal(signal.SIGSTOP)  # its connection stays open at the broker
+        try:
+            with broker.client() as client, with_mqtt(site, broker.port, "--records", site.with_name("other")):
+                until(lambda: [item.payload for item in client.heard if item.topic == "cil/status"][2:])
+                heard = [item.payload for item in client.heard if item.topic == "cil/status"]
+        finally:
+            stuck.process.send_signal(signal.SIGCONT)
+    assert heard == [b"online", b"offline", b"online"] and "already connected" in broker.log.read_text()

@@ -9,7 +9,9 @@ from support import RED, toy_step
 _TOOL = """
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from starlette.routing import Route
+from cil.runtime.cameras.site import plan_site
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.answers.region import Region
 from cil.runtime.server.replies import json_reply
@@ -28,7 +30,8 @@ def extension(service):
     print("left")
 
 serve(
-    ModelFolder(sys.argv[1]), source=sys.argv[2], host="127.0.0.1", port=0, token=None, engine="cpu", region=Region(),
+    ModelFolder(sys.argv[1]), plan_site(Path(sys.argv[1]), sys.argv[2]),
+    host="127.0.0.1", port=0, token=None, engine="cpu", region=Region(),
     on_ready=lambda url, step: print(url, flush=True), extension=extension, needs_model=False,
 )
 """

@@ -1,0 +1,99 @@
+"""A camera without a server, whose frames a test hands over one by one."""
+
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from runtime.server.harness import until
+from support import RED, toy_step
+
+from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.answers.region import Region
+from cil.runtime.cameras.camera import Camera
+from cil.runtime.cameras.config import CameraConfig, CameraView
+from cil.runtime.cameras.turns import Turns
+from cil.runtime.errors import CilError
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.scenes.layout import Layout, Rule, Zone
+from cil.runtime.video import VideoFrame
+from cil.runtime.video.sources import Source
+
+ALL = Layout(zones=(Zone(name="all", points=((0, 0), (64, 0), (64, 48), (0, 48))),))
+NO_RED = Layout(rules=(Rule(name="no red", classes=("red",)),))
+COVERED = np.zeros((48, 64, 3), np.uint8)
+
+
+def scene(corner=None):
+    pixels = np.full((48, 64, 3), 30, np.uint8)
+    if corner:
+        pixels[corner[1] : corner[1] + 8, corner[0] : corner[0] + 8] = RED
+    return pixels
+
+
+class Rig:
+    def __init__(self, model, view, settings):
+        self._frames, self._results, self._time = queue.Queue(), queue.Queue(), 0.0
+        self.camera = Camera(CameraConfig("rig", Source("rig", self._read), view, **{"trigger_timeout": 60} | settings))
+        self.camera.results.subscribe(self._results.put)
+        self.answers, self.reuses, self.engine_free = [], [], threading.Event()
+        self.camera.triggers.answers.subscribe(self.answers.append)
+        self.engine_free.set()
+        toy_step(model, {"red": RED})
+        self.step = LoadedStep.open(ModelFolder(model), "cpu", Region())
+        self.camera.follow(self.step)
+
+    def send(self, pixels, after=0.001):
+        self._time += after
+        self._frames.put(VideoFrame(pixels, 0, self._time, after))
+
+    def result(self):
+        return self._results.get(timeout=60)
+
+    def show(self, pixels, after=0.001):
+        self.send(pixels, after)
+        return self.result()
+
+    def cut(self):
+        self._frames.put(None)
+        until(lambda: self.camera.feed.problem)
+
+    def _read(self):
+        yield from iter(self._frames.get, None)
+        raise CilError("The cable is cut.")
+
+
+@contextmanager
+def rigged(model, layout, region=None, **settings):
+    """The toy model never declines, so here it cannot judge a black frame."""
+    rig, stop, predict = (
+        Rig(model, CameraView(region or Region(), layout), settings),
+        threading.Event(),
+        LoadedStep.predict,
+    )
+
+    def watched(step, frame, reuse, clock):
+        rig.reuses.append(reuse)
+        rig.engine_free.wait(60)
+        prediction = predict(step, frame, reuse, clock)
+        return prediction if frame.any() else replace(prediction, verdict="cannot judge", reason="Dark.")
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(3) as pool:
+        patch.setattr(LoadedStep, "predict", watched)
+        camera = rig.camera
+        jobs = [
+            pool.submit(camera.feed.read, stop),
+            pool.submit(camera.watch, stop, lambda: rig.step, Turns()),
+            pool.submit(camera.triggers.guard, stop, camera.obstacle),
+        ]
+        try:
+            yield rig
+        finally:
+            stop.set()
+            rig.engine_free.set()
+            rig.send(scene())
+        for job in jobs:
+            job.result()

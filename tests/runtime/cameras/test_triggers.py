@@ -1,0 +1,157 @@
+"""Triggers, and what a PLC reads of them."""
+
+import time
+
+from msgspec.structs import replace
+from runtime.cameras.rig import ALL, COVERED, NO_RED, rigged, scene
+from runtime.server.harness import until
+
+from cil.runtime.scenes.layout import Layout, Zone
+from cil.runtime.sinks.handshake import MAX_WAITING_RESULTS, REASON_AT, Handshake
+
+GOOD, BAD = scene(), scene((20, 20))
+BITS = ["ready", "ack", "busy", "valid", "pass", "fail", "cannot", "toggle", "missed", "overrun", "online"]
+
+
+def answer_of(trigger):
+    answer = trigger.answer.result(60)
+    return answer.number, answer.verdict, answer.fault
+
+
+def test_a_frame_from_before_the_trigger_gives_no_verdict(tmp_path):
+    with rigged(tmp_path, NO_RED) as rig:
+        rig.engine_free.clear()
+        rig.send(GOOD)
+        until(lambda: rig.reuses)
+        triggers = [rig.camera.triggers.fire(cause) for cause in ("http", "mqtt")]
+        rig.engine_free.set()
+        assert (rig.result().trigger, rig.answers) == (None, [])
+        assert rig.show(BAD).trigger == 2
+        assert [answer_of(trigger) for trigger in triggers] == [(1, "fail", None), (2, "fail", None)]
+    assert [(answer.cause, "no red" in answer.reason) for answer in rig.answers] == [("http", True), ("mqtt", True)]
+    assert rig.camera.tallying.totals()["verdicts"] == {"pass": 0, "fail": 2, "cannot judge": 0}
+
+
+def test_a_delay_passes_over_the_frames_that_were_on_their_way(tmp_path):
+    with rigged(tmp_path, replace(ALL, rules=NO_RED.rules), trigger_delay=60) as rig:
+        trigger = rig.camera.triggers.fire("http")
+        assert rig.show(GOOD).trigger is None
+    assert answer_of(trigger) == (1, "cannot judge", "restart")
+    assert answer_of(rig.camera.triggers.fire("http")) == (2, "cannot judge", "restart")
+
+
+def test_no_fault_is_a_pass(tmp_path):
+    with rigged(tmp_path, NO_RED) as rig:
+
+        def judged(pixels):
+            trigger = rig.camera.triggers.fire("http")
+            rig.show(pixels)
+            return answer_of(trigger)[1:]
+
+        assert [judged(GOOD), judged(COVERED)] == [("pass", None), ("cannot judge", "picture")]
+        rig.camera.tallying.arrange(Layout())
+        assert judged(GOOD) == ("cannot judge", "rules")
+        rig.step = None
+        until(lambda: not rig.camera.step)
+        assert answer_of(rig.camera.triggers.fire("http")) == (4, "cannot judge", "model")
+        rig.cut()
+        assert answer_of(rig.camera.triggers.fire("http")) == (5, "cannot judge", "camera")
+    assert "cable is cut" in rig.answers[-1].reason
+
+
+def test_an_engine_that_hangs_times_out_and_its_late_pass_is_dropped(tmp_path):
+    with rigged(tmp_path, NO_RED, trigger_timeout=0.2) as rig:
+        rig.engine_free.clear()
+        trigger = rig.camera.triggers.fire("http")
+        rig.send(GOOD)
+        assert answer_of(trigger) == (1, "cannot judge", "timeout")
+        rig.engine_free.set()
+        assert rig.result().trigger is None
+    assert len(rig.answers) == 1
+
+
+def test_an_object_that_enters_a_zone_is_judged_once_unless_it_is_gone(tmp_path):
+    zone = Zone(name="bay", points=ALL.zones[0].points, trigger=True)
+    with rigged(tmp_path, replace(NO_RED, zones=(zone,))) as rig:
+        results = [rig.show(BAD) for _ in range(5)]
+        assert [(result.trigger, result.verdict) for result in results if result.verdict] == [(1, "fail")]
+        rig.cut()
+        rig.show(BAD), rig.show(BAD), rig.show(GOOD)
+    assert [(item.cause, item.verdict, item.fault) for item in rig.answers] == [
+        ("zone", "fail", None),
+        ("zone", "cannot judge", "missed"),
+    ]
+
+
+class Plc:
+    def __init__(self, rig):
+        self.rig, self.handshake = rig, Handshake(rig.camera)
+
+    def pulse(self, coil):
+        for level in (True, True, False):
+            self.handshake.write(coil, [level])
+
+    def part(self, pixels):
+        self.pulse(0)
+        self.rig.show(pixels)
+
+    def read(self):
+        registers = self.handshake.registers()
+        return registers[1:4], {name for place, name in enumerate(BITS) if registers[4] >> place & 1} - {"online"}
+
+    def reason(self):
+        return b"".join(word.to_bytes(2, "big") for word in self.handshake.registers()[REASON_AT:]).decode()
+
+
+def test_the_handshake_and_each_fault_that_clears_the_pass_bit(tmp_path):
+    with rigged(tmp_path, NO_RED) as rig:
+        plc = Plc(rig)
+        assert plc.read() == ([0, 3, 1], {"cannot"}) and "has started" in plc.reason()
+        plc.part(GOOD)
+        assert plc.read() == ([1, 1, 0], {"ready", "valid", "pass", "toggle"})
+        plc.handshake.write(0, [True])
+        assert plc.read() == ([1, 0, 0], {"ack", "busy", "toggle"})
+        rig.show(BAD)
+        plc.handshake.write(0, [True, True])  # the trigger is still held
+        assert plc.read() == ([2, 2, 0], {"ready", "ack", "fail"}) and plc.reason().startswith("no red")
+        plc.handshake.write(0, [False, False])
+
+        plc.pulse(0)
+        plc.part(GOOD)
+        assert plc.read() == ([4, 3, 4], {"ready", "valid", "cannot", "missed", "toggle"})
+        plc.pulse(2)
+        plc.part(GOOD)
+        assert plc.read() == ([5, 1, 0], {"ready", "valid", "pass"})
+        rig.cut()
+        assert plc.read() == ([5, 3, 2], {"valid", "cannot"}) and "cable is cut" in plc.reason()
+        rig.send(GOOD)
+        until(lambda: "ready" in plc.read()[1])
+        assert plc.read()[0] == [5, 3, 2]
+    assert [answer.number for answer in rig.answers] == [1, 2, 3, 4, 5]
+
+
+def test_buffered_results_wait_for_the_plc_in_order(tmp_path):
+    with rigged(tmp_path, NO_RED) as rig:
+        plc, read = Plc(rig), []
+        plc.handshake.write(3, [True])
+        for pixels in [GOOD, BAD] * 5:
+            plc.part(pixels)
+        while "valid" in (now := plc.read())[1]:
+            read.append(now[0][:2])
+            plc.pulse(1)
+    assert read == [[number, 2 - number % 2] for number in range(1, MAX_WAITING_RESULTS + 2)] and "overrun" in now[1]
+
+
+def test_the_engine_rests_between_triggers_unless_there_is_something_to_count(tmp_path, monkeypatch):
+    monkeypatch.setattr("cil.runtime.cameras.camera.REST_SECONDS", 60)
+    with rigged(tmp_path, NO_RED) as rig:
+        plc, frames = Plc(rig), []
+        rig.camera.frames.subscribe(frames.append)
+        plc.part(GOOD)
+        rig.send(BAD)
+        until(lambda: len(frames) == 2)
+        time.sleep(0.1)
+        plc.part(GOOD)
+        assert len(rig.reuses) == 2
+        rig.camera.tallying.arrange(ALL)
+        assert rig.show(GOOD).trigger is None
