@@ -94,12 +94,14 @@ class Trial:
         return score_dataset(self.truth, step.manifest.names, answer, progress_bars(show=False))
 
 
-def command_line(description: str | None, *parts: str) -> argparse.Namespace:
+def command_line(description: str | None, *parts: str, small: str | None = None) -> argparse.Namespace:
     """The arguments of every benchmark that learns from real data. It also turns the feature cache on."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="holds a folder for each data set, with train and test")
     parser.add_argument("work", type=Path, help="for step folders, models and cached features")
     parser.add_argument("--validate", action="store_true", help="score a fifth of the training images")
+    if small:
+        parser.add_argument("--small", action="store_true", help=small)
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()

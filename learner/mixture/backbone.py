@@ -1,6 +1,5 @@
 """The frozen backbone of one model."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -18,7 +17,7 @@ from cil.learner.backbones.vit import Vit
 from cil.learner.device import Device
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.pretrained import load_pretrained
-from cil.learner.resident import PREPARED, Resident
+from cil.learner.resident import PREPARED, Resident, picture_key
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.folder import Snapshot
 from cil.runtime.model.manifest import Role, Settings
@@ -62,7 +61,7 @@ class Backbone:
 
     def prepare(self, image: Pixels) -> None:
         """Keep the features of an image at the model's size for the coming step."""
-        if (digest := _digest(image)) not in self._prepared:
+        if (digest := picture_key(image)) not in self._prepared:
             if len(self._prepared) >= MOST_PREPARED:
                 del self._prepared[next(iter(self._prepared))]
             self._prepared[digest] = self.network(torch.tensor(image[None]))[0]
@@ -79,10 +78,12 @@ class Backbone:
         items, (across, down) = iter(items), patch_grid(self._settings.size)
         while batch := list(islice(items, max(1, _BATCH_PATCHES[self._device.where.type] // (across * down)))):
             features = self._run(np.stack([image for image, _ in batch]))
-            yield from zip(features, (extra for _, extra in batch), strict=True)
+            for own, (image, extra) in zip(features, batch, strict=True):
+                self._resident.show(image, own)
+                yield own, extra
 
     def _run(self, images: Pixels) -> Tensor:
-        if (prepared := self._prepared) and prepared.keys() >= set(digests := list(map(_digest, images))):
+        if (prepared := self._prepared) and prepared.keys() >= set(digests := list(map(picture_key, images))):
             return torch.stack([prepared[digest] for digest in digests])
         batch = torch.tensor(images)
         return self.network(batch.pin_memory() if self._device.where.type == "cuda" else batch)
@@ -106,7 +107,7 @@ class Backbone:
             return self._run(images).cpu() if self._previous else self.exact(torch.tensor(images))
 
         # Kept, because a GPU need not give the same numbers twice, and the check compares two uses of them.
-        return self._latest.get("features", _digest(images), compute)
+        return self._latest.get("features", picture_key(images), compute)
 
     @cached_property
     def exact(self) -> Vit:
@@ -116,7 +117,3 @@ class Backbone:
     def _network(self, device: Device) -> Vit:
         taps, share = self._recipe.taps, self._recipe.neighbour_share
         return Vit(self.weights, taps, device, dense=self._dense, neighbour_share=share)
-
-
-def _digest(images: Pixels) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(images).data).digest()

@@ -15,6 +15,7 @@ from cil.runtime.wording import count
 
 TAKEN = 80.0  # percent of a mark
 NOTABLE_GROWTH = 20.0  # percent
+LEAST_MISTAKE = 0.25  # of a patch
 MOST_TOLD = 3
 
 
@@ -47,8 +48,9 @@ class Corrections:
             outlined = ((reply.before == value) & ~reply.denied(value)) | reply.shown(value)
             # What the old model already drew too wide is no growth, and a newly found object is none either.
             grown = regions_overlapping(reply.after == value, outlined) & ~outlined & (reply.before != value)
-            self._outlined[value] += np.count_nonzero(outlined)
-            self._grown[value] += np.count_nonzero(grown) if np.count_nonzero(grown) > reply.patch_area else 0
+            self._outlined[value] += int(outlined.sum())
+            if (area := int(grown.sum())) > reply.patch_area:
+                self._grown[value] += area
 
     @property
     def results(self) -> tuple[MarkResult, ...]:
@@ -93,9 +95,10 @@ class Corrections:
             missed = shown & ~regions_overlapping(shown, found, 0.5)
             false = found & reply.denied(value) & ~regions_overlapping(found, shown)
             for negative, wrong in ((False, missed), (True, false)):
-                if wrong.any():
-                    numbers = regions(wrong)[0]
-                    yield self._result(reply, numbers == np.bincount(numbers[wrong]).argmax(), value, negative)
+                numbers = regions(wrong)[0]
+                areas = np.bincount(numbers[wrong], minlength=1)
+                if areas.max() >= LEAST_MISTAKE * reply.patch_area:
+                    yield self._result(reply, numbers == areas.argmax(), value, negative)
 
     def _result(
         self, reply: Reply, place: Array, value: int, negative: bool, frame: int | None = None, mark: int | None = None

@@ -145,7 +145,8 @@ class Editor:
             serving = Serving(draft := Draft(previous, manifest, record, outcome))
             draft.check_budget()
             agreement = check_export(outcome, previous, probe_image(manifest.settings.size)[None])
-            judgement = review_edit(serving, guard, val_data, progress) if guard else None
+            is_judged = record.kind == "merge" or outcome.replay_scores
+            judgement = review_edit(serving, guard, val_data, progress) if guard and is_judged else None
         report = step_report(
             draft.snapshot,
             self.started,

@@ -20,7 +20,6 @@ class Tally:
     shown: float = 0  # labelled as the class
     hits: list[float] = field(default_factory=lambda: [0, 0])
     false: list[float] = field(default_factory=lambda: [0, 0])
-    images: int = 0  # that show it
     is_fully_marked: bool = False  # in some image that shows it
     clean_images: int = 0  # that are known to lack it
     alarmed_images: list[int] = field(default_factory=lambda: [0, 0])
@@ -62,7 +61,7 @@ class Evidence:
             tally.hits[which] += area(found & shown)
             tally.false[which] += area(found & denied)
         if shown.any():
-            tally.shown, tally.images = tally.shown + area(shown), tally.images + 1
+            tally.shown += area(shown)
             tally.is_fully_marked |= self._step.values.index(value) not in reply.sample.partly_marked
         lost = before & denied & ~after
         tally.lost, tally.worst = tally.lost + area(lost), max(tally.worst, (area(lost), reply.sample.name))
@@ -85,9 +84,9 @@ class Evidence:
             return [kept, *estimates] if tally.lost > DENIED_SHARE * tally.unlabelled else [kept]
         return estimates
 
-    def fit(self) -> dict[int, tuple[float, int]]:
-        """For each class that is fully marked somewhere: the proposed model's IoU, and the images that show it."""
-        return {value: (item.iou(1), item.images) for value, item in self._tallies.items() if item.is_fully_marked}
+    def fit(self) -> dict[int, float]:
+        """The proposed model's IoU for each class that is fully marked somewhere."""
+        return {value: tally.iou(1) for value, tally in self._tallies.items() if tally.is_fully_marked}
 
     def false_alarms(self) -> dict[int, Pair]:
         return {

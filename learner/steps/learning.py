@@ -150,7 +150,7 @@ class Lesson:
         """The images on which the guard runs both models. A method that trains its backbone has no features to lend."""
         settings = step.manifest.settings
         is_judged = (settings.method, settings.task) == ("mixture", "segmentation") and not (step.good or step.view)
-        return checked_samples(step.data, settings) if is_judged else []
+        return checked_samples(step.data, settings, every=bool(self._frames)) if is_judged else []
 
     def _train(self, step: Step, checked: Sequence[Sample]) -> _Trained:
         settings = step.manifest.settings

@@ -61,17 +61,18 @@ class Reply:
         return (self.truth != label) & (self.truth != IGNORE) & ~is_unsaid
 
 
-def checked_samples(data: Dataset, settings: Settings) -> list[Sample]:
-    """Some images of every class, and then of the rest. The samples' own order is by their hashes, and so random."""
+def checked_samples(data: Dataset, settings: Settings, *, every: bool) -> list[Sample]:
+    """Some images of each class, or `every` one that fits. The samples' order is by their hashes, and so random."""
     seen: Counter[int] = Counter()
     turns = []
     for sample in data.samples:
         labels = [label for label in sample.labels if label] or [0]
         turns.append(min(seen[label] for label in labels))
         seen.update(labels)
-    chosen, patches = [], 0.0
+    chosen: list[Sample] = []
+    patches = 0.0
     for turn, sample in sorted(zip(turns, data.samples, strict=True), key=lambda pair: pair[0]):
-        if patches >= MOST_PATCHES or (turn >= IMAGES_A_CLASS and len(chosen) >= CHECKED_IMAGES):
+        if patches >= MOST_PATCHES or (turn >= IMAGES_A_CLASS and len(chosen) >= CHECKED_IMAGES and not every):
             break
         chosen.append(sample)
         patches += len(cut_into_tiles((0, 0, *sample.size_wh), settings.tile)) * _patches(settings)

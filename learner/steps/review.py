@@ -1,6 +1,7 @@
 """Scoring a draft beside the step before it, and putting that to the guard."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.progress import Progress
@@ -17,10 +18,11 @@ from cil.learner.steps.lookalikes import Lookalikes, lookalike_notes
 from cil.learner.steps.replies import replies
 from cil.learner.steps.serving import Serving
 from cil.runtime.answers.predictor import LoadedStep
+from cil.runtime.model.names import name_key
 from cil.runtime.wording import some
 
 _MERGE_ADVICE = "The other model may know it under another name, or as background. If so, rename or correct it there."
-_CLASSIFIER_ADVICE = "This step may show it under another name. If they are one class, give them one name."
+_PLAIN_ADVICE = "This step may show it under another name. If they are one class, give them one name."
 
 
 def review_step(
@@ -34,26 +36,30 @@ def review_step(
         corrections.add(reply)
         if frames:
             lookalikes.add(reply)
-    old = _old_classes(draft)
-    changes = {name: evidence.changes(value, _estimate(draft, value)) for value, name in old.items()}
-    advice = {
-        name: evidence.advice(value) if task == "segmentation" else _CLASSIFIER_ADVICE for value, name in old.items()
+    old, estimates = _old_classes(draft), _estimates(draft)
+    changes = {name: evidence.changes(value, estimates.get(value)) for value, name in old.items()}
+    advice = {name: evidence.advice(value) if checked else _PLAIN_ADVICE for value, name in old.items()}
+    if (step.good or step.view) and not estimates:
+        changes = {}  # the classes were not touched
+    on_val, validation = (
+        _score(serving.proposed, data, step.progress) if data else None for data in (val, step.data.validation)
+    )
+    fit = draft.outcome.fit | evidence.fit()
+    found = {
+        names[value]: [
+            Found(fit[value], step.data.images_with(label), OWN_IMAGES),
+            *_found_in(validation, names[value], "the validation split"),
+            *_found_in(on_val, names[value], "--val"),
+        ]
+        for label, value in enumerate(step.values)
+        if value in fit and value not in old
     }
-    fit = {
-        value: (score, step.data.images_with(step.values.index(value))) for value, score in draft.outcome.fit.items()
-    }
-    fit |= evidence.fit()
-    found = {names[value]: [Found(*result, OWN_IMAGES)] for value, result in fit.items() if value not in old}
-    held_out = _score(serving.proposed, step.data.validation, step.progress) if step.data.validation else None
-    for name in found.keys() & held_out.by_class.keys() if held_out else ():
-        assert held_out is not None
-        found[name].append(Found(held_out.by_class[name], held_out.details[name].images, "the validation split"))
     alike = lookalikes.found()
     return {
-        "judgement": _judge(serving, guard, changes, advice, val, step.progress),
+        "judgement": _judge(guard, draft, changes, advice, _measured(serving, val, on_val, step.progress)),
         "objections": guard.unlearned(found, task),
-        "validation": held_out.document() if held_out else None,
-        "fit": {names[value]: score for value, (score, _) in sorted(fit.items())},
+        "validation": validation.document() if validation else None,
+        "fit": {names[value]: score for value, score in sorted(fit.items())},
         "false_alarms": {names[value]: shares for value, shares in evidence.false_alarms().items()},
         "marks": corrections.results,
         "growth": corrections.growth,
@@ -63,10 +69,10 @@ def review_step(
 
 
 def review_edit(serving: Serving, guard: Guard, val: Dataset | None, progress: Progress) -> Judgement:
-    old = _old_classes(serving.draft)
-    estimates = {name: _estimate(serving.draft, value) for value, name in old.items()}
-    changes = {name: [estimate] if estimate else [] for name, estimate in estimates.items()}
-    return _judge(serving, guard, changes, dict.fromkeys(changes, _MERGE_ADVICE), val, progress)
+    draft, estimates = serving.draft, _estimates(serving.draft)
+    changes = {name: [estimates[value]] if value in estimates else [] for value, name in _old_classes(draft).items()}
+    measured = _measured(serving, val, _score(serving.proposed, val, progress) if val else None, progress)
+    return _judge(guard, draft, changes, dict.fromkeys(changes, _MERGE_ADVICE), measured)
 
 
 def _old_classes(draft: Draft) -> dict[int, str]:
@@ -74,34 +80,46 @@ def _old_classes(draft: Draft) -> dict[int, str]:
     return {record.value: record.name for record in draft.manifest.classes if record.value in known}
 
 
-def _estimate(draft: Draft, value: int) -> Change | None:
-    scores = draft.outcome.replay_scores.get(value)
-    return Change(*scores, REPLAYED, erasure_only=True) if scores else None
+def _estimates(draft: Draft) -> dict[int, Change]:
+    return {
+        value: Change(*scores, REPLAYED, erasure_only=True) for value, scores in draft.outcome.replay_scores.items()
+    }
 
 
-def _judge(
-    serving: Serving,
-    guard: Guard,
-    changes: Mapping[str, Sequence[Change]],
-    advice: Mapping[str, str],
-    val: Dataset | None,
-    progress: Progress,
-) -> Judgement:
-    """What `val` labels is judged there alone."""
-    task = serving.draft.manifest.settings.task
-    if val is None or serving.previous is None:
-        return guard.judge(changes, advice, task)
-    before, after = _score(serving.previous, val, progress), _score(serving.proposed, val, progress)
-    measured = {}
+def _found_in(scores: Scores | None, name: str, where: str) -> list[Found]:
+    if scores is None:
+        return []
+    own = [other for other in scores.by_class if name_key(other) == name_key(name)]
+    return [Found(scores.by_class[other], scores.details[other].images, where) for other in own]
+
+
+def _measured(serving: Serving, val: Dataset | None, after: Scores | None, progress: Progress) -> dict[str, Change]:
+    """The old classes that `val` labels. `after` is the proposed model's score there."""
+    if val is None or after is None or serving.previous is None:
+        return {}
+    before, measured = _score(serving.previous, val, progress), {}
     for name, score in before.by_class.items():
         if record := serving.previous.manifest.find(name):
             old, new = before.details[name].falsely_found_in, after.details[name].falsely_found_in
-            alarms = (old, new) if task == "segmentation" and old is not None and new is not None else None
-            measured[record.name] = [Change(score, after.by_class[name], val.where, alarms)]
-    judgement = guard.judge({**changes, **measured}, advice, task)
-    if lacking := [repr(name) for name in changes if name not in (*measured, *judgement.unjudged)]:
-        note = f"{val.where} has no labels of {some(lacking)}. They are judged without it."
-        return Judgement(judgement.old_classes, judgement.unjudged, judgement.objections, (note, *judgement.notes))
+            alarms = (old, new) if before.task == "segmentation" and old is not None and new is not None else None
+            measured[record.name] = Change(score, after.by_class[name], val.where, alarms)
+    return measured
+
+
+def _judge(
+    guard: Guard,
+    draft: Draft,
+    changes: Mapping[str, Sequence[Change]],
+    advice: Mapping[str, str],
+    measured: Mapping[str, Change],
+) -> Judgement:
+    """What --val labels is judged there alone."""
+    changes = {**changes, **{name: [change] for name, change in measured.items()}}
+    judgement = guard.judge(changes, advice, draft.manifest.settings.task)
+    lacking = [repr(name) for name in changes if name not in (*measured, *judgement.unjudged)]
+    if measured and lacking:
+        note = f"--val has no labels of {some(lacking)}. They are judged without it."
+        return replace(judgement, notes=(note, *judgement.notes))
     return judgement
 
 
