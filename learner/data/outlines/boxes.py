@@ -11,16 +11,17 @@ import numpy as np
 from rich.progress import Progress
 
 from cil.learner.data.dataset import IGNORE, RULED_OUT, Dataset, LabelledObject, Mask, Sample
-from cil.learner.data.outlines.windows import Window
+from cil.learner.data.outlines.windows import Window, shared_crops
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError, needs_extra
-from cil.runtime.wording import some
+from cil.runtime.wording import count, some
 
 if TYPE_CHECKING:
     from cil.learner.data.outlines.sam import Sam
 
 
 SamLoader = Callable[[], "Sam"]
+_MANY_BOXES = 200  # these take a CPU half a minute or more
 
 
 class _Outline(NamedTuple):
@@ -33,7 +34,7 @@ def with_masks_for_boxes(data: Dataset, load_sam: SamLoader | None, progress: Pr
     """Outlines take the place of the filled boxes. Without `load_sam` the boxes stay filled. A note says which."""
     if not data.boxed:
         return data
-    boxes = _count_boxes(data)
+    total, boxes = _count_boxes(data)
     if load_sam is None:
         return replace(data, warnings=(*data.warnings, f"Filled {boxes}, so the masks will be box-shaped."))
     try:
@@ -42,9 +43,13 @@ def with_masks_for_boxes(data: Dataset, load_sam: SamLoader | None, progress: Pr
         raise CilError(f"{data.where} has boxes to outline. {error} Or give --fill-boxes to do without.") from error
     samples = []
     pixels: Counter[int] = Counter()
-    for sample in progress.track(data.samples, description="Outlines"):
+    if total >= _MANY_BOXES and not progress.disable:
+        warning = f"note: Outlining {boxes} can take minutes. To skip it, stop now and give --fill-boxes."
+        progress.console.print(warning, markup=False, highlight=False, soft_wrap=True)
+    bar = progress.add_task("Outlines", total=total)
+    for sample in data.samples:
         image, mask = sample.load()
-        outlines = _outline_sample(sam, image, sample, data.boxed)
+        outlines = _outline_sample(sam, image, sample, data.boxed, partial(progress.advance, bar))
         values, counts = np.unique(_painted(mask, sample, data.boxed, outlines), return_counts=True)
         found = np.where(values == RULED_OUT, 0, values).tolist()
         for label, area in zip(found, counts.tolist(), strict=True):
@@ -64,12 +69,13 @@ def with_masks_for_boxes(data: Dataset, load_sam: SamLoader | None, progress: Pr
 def plan_for_boxes(data: Dataset, *, fill: bool) -> tuple[str, ...]:
     """A dry run's note."""
     way = "fill them" if fill else "outline them, as the sheet of --out does, or fill them if given --fill-boxes"
-    return (f"The shares count {_count_boxes(data)} as filled. Learning will {way}.",) if data.boxed else ()
+    return (f"The shares count {_count_boxes(data)[1]} as filled. Learning will {way}.",) if data.boxed else ()
 
 
-def _count_boxes(data: Dataset) -> str:
-    count = sum(len(_boxes(sample, data.boxed)) for sample in data.samples)
-    return f"{count:,} {'box' if count == 1 else 'boxes'} of {some(repr(data.names[label]) for label in data.boxed)}"
+def _count_boxes(data: Dataset) -> tuple[int, str]:
+    """As a number, and in words."""
+    total = sum(len(_boxes(sample, data.boxed)) for sample in data.samples)
+    return total, f"{count(total, 'box', 'boxes')} of {some(repr(data.names[label]) for label in data.boxed)}"
 
 
 def _boxes(sample: Sample, boxed: Sequence[int]) -> list[LabelledObject]:
@@ -89,19 +95,21 @@ def sam_loader(device: str, weights: Path | None) -> SamLoader:
     return load
 
 
-def _outline_sample(sam: "Sam", image: Pixels, sample: Sample, boxed: Sequence[int]) -> list[_Outline]:
+def _outline_sample(
+    sam: "Sam", image: Pixels, sample: Sample, boxed: Sequence[int], advance: Callable[[], None]
+) -> list[_Outline]:
     """Largest first, so that a small object is painted over the one behind it."""
     from cil.learner.data.outlines.outliner import Outliner, Prompt
 
     outliner, outlines = Outliner(sam, image), []
-    # From left to right, so that small neighbours share a crop.
-    for item in sorted(_boxes(sample, boxed), key=lambda item: item.box_xyxy):
-        left, top, right, bottom = np.clip(item.box_xyxy, 0, sample.size_wh * 2).tolist()
-        if left < right and top < bottom:
-            box = left, top, right, bottom
-            window = Window.covering(box)
-            inside = outliner.outline(Prompt(box=box))[window.slices]
-            outlines.append(_Outline(item.label, window, np.packbits(inside, axis=1)))
+    items = _boxes(sample, boxed)
+    boxes = [item.box_xyxy for item in items]  # each has pixels, and lies within the image
+    for crop, indices in shared_crops(Window(0, 0, *sample.size_wh), boxes):
+        for index in indices:
+            window = Window.covering(boxes[index])
+            inside = outliner.outline(Prompt(box=boxes[index]), crop)[window.slices]
+            outlines.append(_Outline(items[index].label, window, np.packbits(inside, axis=1)))
+            advance()
     return sorted(outlines, key=lambda outline: -outline.window.area)
 
 

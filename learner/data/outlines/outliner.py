@@ -43,9 +43,9 @@ class Outliner:
     def prepare(self) -> None:
         self._embedding(self._whole)
 
-    def outline(self, prompt: Prompt) -> Array:
+    def outline(self, prompt: Prompt, window: Window | None = None) -> Array:
         """A boolean mask [H, W]. With a box and no clicks, it stays within the box and is never empty."""
-        window = self._window(prompt)
+        window = window or self._window(prompt)
         logits = Image.fromarray(self._logits(window, prompt))
         mask = np.zeros(self._image.shape[:2], bool)
         mask[window.slices] = np.asarray(logits.resize((window.width, window.height), Image.Resampling.BILINEAR)) > 0
@@ -62,7 +62,7 @@ class Outliner:
         box: Box = (*corners.min(0), *corners.max(0))
         wanted = self._whole.crop_for(box)
         for window in (self._whole, *self._embeddings):
-            if window.holds(box) and (window.shows_well(box) or window.area <= wanted.area):
+            if window.serves(box, wanted):
                 return window
         return wanted
 
