@@ -1,100 +1,86 @@
-"""Decoding the images of more than 8 bits that Pillow alone would cut short or misread."""
+"""Decoding the images of more than 8 bits that Pillow would cut short or misread."""
 
 import io
-import logging
-from collections.abc import Callable
+import math
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import ExifTags, ImageFile
 
 from cil.runtime.arrays import Array
 from cil.runtime.vision.exif import FLIPPED_AXES, turn_upright
 
-_NATIVE_ORDER = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF", "F;64BF": "F;64NF"}
-
-log = logging.getLogger(__name__)
-
-# NumPy's floats have 64 bits. Pillow can unpack them, and only lacks the entries for such TIFFs.
-TiffImagePlugin.OPEN_INFO.setdefault((TiffImagePlugin.II, 1, (3,), 1, (64,), ()), ("F", "F;64F"))
-TiffImagePlugin.OPEN_INFO.setdefault((TiffImagePlugin.MM, 1, (3,), 1, (64,), ()), ("F", "F;64BF"))
+TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_GREY, _RGB = 1, 2  # a TIFF's photometric interpretations
 
 
-def mend_byte_order(image: Image.Image) -> None:
-    """libtiff hands over floats and signed numbers in this machine's byte order, and Pillow would swap them again."""
-    if isinstance(image, TiffImageFile) and image.use_load_libtiff:
-        _change_raw_mode(image, lambda mode: _NATIVE_ORDER.get(mode, mode))
+def deep_tiff(file: IO[bytes], max_pixels: int) -> tuple[Array, bool] | None:
+    """The first page, upright, and whether more follow. None for a file that Pillow reads well, or that is too large."""
+    file.seek(0)
+    if file.read(4) not in TIFF_MARKS:
+        return None
+    import tifffile
+
+    file.seek(0)
+    try:
+        with tifffile.TiffFile(file) as tiff:
+            page = tiff.pages.first
+            # Pillow reads these greys in every compression. It lacks other types, and swaps big-endian ones twice.
+            is_usual = page.dtype == np.uint16 or (
+                tiff.byteorder == "<" and str(page.dtype) in ("int16", "int32", "float32")
+            )
+            is_deep = page.photometric == _RGB or (page.photometric == _GREY and not is_usual)
+            fits = (
+                page.imagewidth * page.imagelength <= max_pixels
+                and max(page.size, math.prod(page.chunks)) <= 4 * max_pixels
+            )
+            if page.bitspersample <= 8 or not is_deep or not fits:
+                return None
+            planes, orientation = page.asarray(squeeze=False), page.tags.valueof(ExifTags.Base.Orientation)
+            values = np.concatenate(list(planes[:, 0]), axis=2)  # [H, W, channels], however they are stored
+            return _upright(
+                values[..., :3] if page.photometric == _RGB else values[..., 0], orientation
+            ), tiff.pages.is_multipage
+    except Exception as error:  # each codec has errors of its own
+        if "imagecodecs" in str(error):
+            raise OSError(
+                'its compression needs a package. In a checkout of cil, run: pip install ".[tiff]"'
+            ) from error
+        raise OSError(f"it is a damaged TIFF ({error})") from error
+
+
+def tiff_size(data: bytes) -> tuple[int, int] | None:
+    """Width and height. None for another kind of file, or a damaged one."""
+    if data[:4] in TIFF_MARKS:
+        import tifffile
+
+        with suppress(Exception), tifffile.TiffFile(io.BytesIO(data)) as tiff:
+            return tiff.pages.first.imagewidth, tiff.pages.first.imagelength
+    return None
 
 
 def has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    """Only the description of an image that is not yet decoded tells."""
-    if image.mode not in ("RGB", "RGBA") or not image.tile:
+    """For PNG and PNM. Only the description of an image that is not yet decoded tells."""
+    if image.mode not in ("RGB", "RGBA") or not image.tile or image.format not in ("PNG", "PPM"):
         return False
-    if isinstance(image, TiffImageFile):
-        return 16 in image.tag_v2[TiffImagePlugin.BITSPERSAMPLE]
     decoder, _, _, arguments = image.tile[0]
-    if decoder == "ppm" and isinstance(arguments, tuple):
-        return bool(arguments[-1] > 255)
-    return ";16" in str(arguments) and image.format != "BMP"  # where it counts the bits of a whole pixel
+    return bool(arguments[-1] > 255) if decoder == "ppm" and isinstance(arguments, tuple) else ";16" in str(arguments)
 
 
-def deep_colour(image: ImageFile.ImageFile) -> Array:
+def deep_colour(image: ImageFile.ImageFile, file: IO[bytes]) -> Array:
     """Upright RGB of 16 bits. Pillow keeps only the top 8, which leaves a 12-bit camera's picture nearly black."""
-    assert image.fp is not None
-    image.fp.seek(0)
-    data = image.fp.read()
-    if not isinstance(image, TiffImageFile):
-        return _by_ffmpeg(image, data)
-    if image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) != 2:
-        return _high_bytes(image) | _low_bytes(data)
-    if TiffImagePlugin.TILEOFFSETS not in image.tag_v2:  # for tiles FFmpeg gives a blank picture, and no error
-        with suppress(OSError):
-            return _by_ffmpeg(image, data)
-    if not image.use_load_libtiff:
-        raise OSError("it stores its 16-bit channels apart, and must be saved in strips with them interleaved")
-    _warn_of_lost_bits()
-    return _high_bytes(image)
-
-
-def _high_bytes(image: Image.Image) -> Array:
-    return np.asarray(ImageOps.exif_transpose(image).convert("RGB"), np.uint16) << 8
-
-
-def _low_bytes(tiff: bytes) -> Array:
-    """Told that the byte order is the other one, Pillow takes them for the high ones."""
-    with TiffImageFile(io.BytesIO(tiff)) as image:
-        _change_raw_mode(image, lambda mode: mode[:-1] + ("L" if mode.endswith("B") else "B"))
-        return _high_bytes(image) >> 8
-
-
-def _change_raw_mode(image: TiffImageFile, change: Callable[[str], str]) -> None:
-    tiles: list[Any] = image.tile
-    for index, tile in enumerate(tiles):
-        *place, (mode, *arguments) = tile
-        rebuild = getattr(tile, "_make", tuple)  # a named tuple in later versions of Pillow
-        tiles[index] = rebuild((*place, (change(mode), *arguments)))
-
-
-def _by_ffmpeg(image: ImageFile.ImageFile, data: bytes) -> Array:
     import av
 
     decoder = av.CodecContext.create(str(image.format).lower(), "r")
     assert isinstance(decoder, av.VideoCodecContext)
+    file.seek(0)
     try:
-        (frame,) = decoder.decode(av.Packet(data))
+        (frame,) = decoder.decode(av.Packet(file.read()))
     except av.FFmpegError as error:
         raise OSError(error.strerror) from error
-    values = frame.to_ndarray(format="rgb48le")
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return _upright(frame.to_ndarray(format="rgb48le"), image.getexif().get(ExifTags.Base.Orientation))
+
+
+def _upright(values: Array, orientation: int | None) -> Array:
     return np.ascontiguousarray(turn_upright(values, orientation) if orientation in FLIPPED_AXES else values)
-
-
-@cache
-def _warn_of_lost_bits() -> None:
-    log.warning(
-        "note: Some TIFFs store their 16-bit channels apart in a way of which only the top 8 bits can be read. "
-        "Save them with the channels interleaved."
-    )

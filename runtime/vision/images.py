@@ -1,5 +1,6 @@
 """Decoding and preparing images. The learner and the runtime share this, so they cannot differ."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator
@@ -13,13 +14,12 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.vision.contrast import ValueRange, to_eight_bits, to_pixels
-from cil.runtime.vision.deep_pixels import deep_colour, has_deep_colour, mend_byte_order
+from cil.runtime.vision.contrast import ValueRange, to_pixels
+from cil.runtime.vision.deep_pixels import TIFF_MARKS, deep_colour, deep_tiff, has_deep_colour, tiff_size
 
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-_TIFF_MARKS = (b"II*\0", b"MM\0*")
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,17 @@ def open_image(source: Path | IO[bytes], where: object, *, max_pixels: int = MAX
             # A phone's JPEG may carry a preview or a depth map, which is no further picture.
             if getattr(image, "is_animated", False) and image.format != "MPO":
                 _warn_of_further_pages()
-            mend_byte_order(image)
             yield image
     except Image.DecompressionBombError as error:
         raise too_large from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = _cause_of_refusal(source) if type(error) is UnidentifiedImageError else error
-        raise CilError(f"{where} cannot be read as an image: {cause}. Replace or remove the file.") from error
+        raise _unreadable(
+            where, _cause_of_refusal(source) if type(error) is UnidentifiedImageError else error
+        ) from error
+
+
+def _unreadable(where: object, cause: object) -> CilError:
+    return CilError(f"{where} cannot be read as an image: {cause}. Replace or remove the file.")
 
 
 @cache
@@ -59,14 +63,17 @@ def _warn_of_further_pages() -> None:
 def _cause_of_refusal(source: Path | IO[bytes]) -> str:
     with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
         file.seek(0)
-        if file.read(4) in _TIFF_MARKS:
-            return "it is a damaged TIFF, or of a rare kind such as colour floats, which must be saved with 16 bits"
+        if file.read(4) in TIFF_MARKS:
+            return "it is a TIFF that is damaged, too large, or of a rare kind"
     return "it is not a JPEG, PNG, BMP, TIFF, WebP or PNM"
 
 
-def to_rgb(image: Image.Image) -> Pixels:
-    """As a model without a value range sees it."""
-    return to_eight_bits(_values(image), None)
+def image_size(data: bytes, where: object) -> tuple[int, int]:
+    """Width and height as stored, without decoding."""
+    if size_wh := tiff_size(data):
+        return size_wh
+    with open_image(io.BytesIO(data), where) as image:
+        return image.size
 
 
 def _values(image: Image.Image) -> Array:
@@ -90,8 +97,11 @@ def _on_plain_ground(image: Image.Image) -> Image.Image:
 
 def upright_values(image: Image.Image, value_range: ValueRange = "own", *, in_place: bool = True) -> Array:
     """RGB [H, W, 3] of 8 or 16 bits, or grey [H, W] of more than 8, turned as the EXIF orientation says."""
-    if value_range and isinstance(image, ImageFile.ImageFile) and has_deep_colour(image):
-        return deep_colour(image)
+    if isinstance(image, ImageFile.ImageFile) and image.tile and image.fp:  # it is not decoded yet
+        if value_range and has_deep_colour(image):
+            return deep_colour(image, image.fp)
+        if not in_place and (deep := deep_tiff(image.fp, MAX_PIXELS)):
+            return deep[0]
     if not in_place:
         return _values(ImageOps.exif_transpose(image))
     ImageOps.exif_transpose(image, in_place=True)  # which spares a copy
@@ -102,6 +112,16 @@ def read_values(
     source: Path | IO[bytes], where: object = None, *, value_range: ValueRange = "own", max_pixels: int = MAX_PIXELS
 ) -> Array:
     """An image at its own depth, as `upright_values` gives it."""
+    try:
+        with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+            deep = deep_tiff(file, max_pixels)
+    except OSError as error:
+        raise _unreadable(where or source, error) from error
+    if deep:
+        values, has_more_pages = deep
+        if has_more_pages:
+            _warn_of_further_pages()
+        return values
     with open_image(source, where or source, max_pixels=max_pixels) as image:
         return upright_values(image, value_range)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import subprocess
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,27 +11,6 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-_FONT_FOLDERS = (
-    "/usr/share/fonts",
-    "/usr/local/share/fonts",
-    "~/.local/share/fonts",
-    "~/.fonts",
-    "/System/Library/Fonts",
-)
-_FONT_SUFFIXES = (".otf", ".ttc", ".ttf")
-_UNWANTED_STYLES = (
-    "black",
-    "bold",
-    "condensed",
-    "italic",
-    "light",
-    "math",
-    "mono",
-    "narrow",
-    "oblique",
-    "serif",
-    "thin",
-)
 _IN_NO_FONT = "\U0010ffff"
 _PROBE_SIZE = 24
 _TYPE_SHARE, _BASELINE = 0.72, 0.76  # of a line's height
@@ -47,7 +27,7 @@ def legible(name: str, stand_in: str) -> str:
     if shown != name:
         log.warning(
             "note: No font on this machine covers %r, so pictures show %r. "
-            "Install one, such as fonts-noto-core or fonts-noto-cjk, or name its file in CIL_FONT.",
+            "Install fontconfig and a font such as fonts-noto-core or fonts-noto-cjk, or name its file in CIL_FONT.",
             name,
             shown,
         )
@@ -67,7 +47,7 @@ def lettered(text: str, height: int) -> Image.Image:
 @lru_cache(maxsize=4096)
 def _font_file_for(text: str) -> Path | None:
     letters = {letter for letter in text if unicodedata.category(letter)[0] not in "CZ"}  # spaces and joiners aside
-    for path in _font_files():
+    for path in _font_files(letters):
         with suppress(OSError):  # a damaged file, or one of coloured bitmaps
             font = ImageFont.truetype(path, _PROBE_SIZE, layout_engine=ImageFont.Layout.BASIC)
             missing = bytes(font.getmask(_IN_NO_FONT))
@@ -76,17 +56,13 @@ def _font_file_for(text: str) -> Path | None:
     return None
 
 
-def _font_files() -> Iterator[Path]:
+def _font_files(letters: set[str]) -> Iterator[Path]:
+    """fontconfig always answers, with the best that it has, so its choice is checked as the user's is."""
     if chosen := os.environ.get("CIL_FONT"):
         yield Path(chosen).expanduser()
-    folders = [Path(os.path.expanduser(folder)) for folder in _FONT_FOLDERS]  # noqa: PTH111 (pathlib's needs a home)
-    found = (path for folder in folders for path in folder.rglob("*"))
-    yield from sorted((path for path in found if path.suffix.lower() in _FONT_SUFFIXES), key=_plainest_first)
-
-
-def _plainest_first(path: Path) -> tuple[int, bool, str]:
-    name = path.stem.lower()
-    return sum(style in name for style in _UNWANTED_STYLES), "sans" not in name, name
+    pattern = "sans-serif:color=false:charset=" + " ".join(f"{ord(letter):x}" for letter in sorted(letters))
+    with suppress(OSError, subprocess.SubprocessError):  # fontconfig is not installed
+        yield Path(subprocess.check_output(["fc-match", "--format=%{file}", pattern], text=True, timeout=60))
 
 
 @cache

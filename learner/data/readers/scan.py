@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
@@ -18,6 +19,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task
 from cil.runtime.prefetch import prefetch
 from cil.runtime.vision.contrast import ValueRange, Window, extent, to_eight_bits
+from cil.runtime.vision.deep_pixels import TIFF_MARKS
 from cil.runtime.vision.exif import FLIPPED_AXES, turn_upright
 from cil.runtime.vision.images import open_image, read_values, upright_values
 
@@ -126,16 +128,17 @@ def _look(values: Array) -> Look:
 
 def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, Array]:
     """Its upright size, its EXIF orientation, and its values, which may be fewer than its pixels."""
-    with open_image(io.BytesIO(data), where) as image:
-        size_wh = image.size
-        image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        turned_by_decoder = image.format == "TIFF"
-        values = upright_values(image)
-    if turned_by_decoder:
+    if data[:4] in TIFF_MARKS:  # its decoders turn it, and only Pillow's tells how
+        values, orientation = read_values(io.BytesIO(data), where), None
+        with suppress(CilError), open_image(io.BytesIO(data), where) as image:
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
         size_wh = values.shape[1], values.shape[0]
-    elif orientation in range(5, 9):
-        size_wh = size_wh[::-1]
+    else:
+        with open_image(io.BytesIO(data), where) as image:
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            size_wh = image.size[::-1] if orientation in range(5, 9) else image.size
+            image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
+            values = upright_values(image)
     return size_wh, int(orientation) if orientation in FLIPPED_AXES else 1, values
 
 

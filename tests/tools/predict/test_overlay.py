@@ -19,7 +19,7 @@ DEJAVU = next(Path("/usr/share/fonts").rglob("DejaVuSans.ttf"), None)
 
 @pytest.fixture
 def no_fonts(monkeypatch):
-    monkeypatch.setattr(lettering, "_FONT_FOLDERS", ())
+    monkeypatch.setenv("PATH", "")  # no fontconfig
     caches = legible, lettered, lettering._font_file_for
     for function in caches:
         function.cache_clear()

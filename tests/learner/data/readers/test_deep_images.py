@@ -5,6 +5,7 @@ import json
 import re
 import struct
 import zlib
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
@@ -23,7 +24,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.store import Store
 from cil.runtime.vision import contrast
-from cil.runtime.vision.images import read_image, read_values
+from cil.runtime.vision.images import image_size, read_image, read_values
 
 INSIDE = SCENE[0].mask > 0
 DEFLATE = 8
@@ -77,7 +78,7 @@ def test_the_contrast_survives_alike_in_learning_and_predicting(tmp_path, camera
     np.testing.assert_array_equal(read_image(file, value_range=data.value_range), image)
     model_with(tmp_path / "model", data.value_range)
     predictor = Predictor(tmp_path / "model")
-    with Image.open(file) as opened:
+    with nullcontext(file) if camera == "doubles" else Image.open(file) as opened:  # which Pillow cannot open
         for given in (file, opened, frame(*values), np.dstack([frame(*values)] * 3)):
             np.testing.assert_array_equal(predictor.predict(given).labels > 0, INSIDE)
 
@@ -112,20 +113,27 @@ def tiff_in_blocks(values, *, tiled=False, planar=False, compression=1, order="<
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("compression", [1, DEFLATE])
-@pytest.mark.parametrize(("tiled", "planar"), [(False, False), (True, False), (False, True)])
+@pytest.mark.parametrize(("tiled", "planar"), [(False, False), (True, False), (False, True), (True, True)])
 def test_12_bit_colour_in_tiles_or_planes(tiled, planar, compression, order):
     colour = np.random.default_rng(0).integers(0, 4096, (16, 32, 3), np.uint16)
     file = tiff_in_blocks(colour, tiled=tiled, planar=planar, compression=compression, order=order)
     np.testing.assert_array_equal(read_image(file, value_range=(0, 4095)), np.rint(colour / 4095 * 255))
 
 
-def test_tiles_of_planes_give_their_top_bits_or_are_refused_and_never_misread(caplog):
-    colour = np.random.default_rng(0).integers(0, 65536, (16, 16, 3), np.uint16)
-    values = read_values(tiff_in_blocks(colour, tiled=True, planar=True, compression=DEFLATE))
-    np.testing.assert_array_equal(values, colour & 0xFF00)
-    assert "only the top 8 bits" in caplog.text
-    with pytest.raises(CilError, match="saved in strips"):
-        read_values(tiff_in_blocks(colour, tiled=True, planar=True))
+def test_a_damaged_deep_tiff_is_refused_or_read_and_never_crashes():
+    whole, rng = (
+        tiff_in_blocks(np.ones((16, 16, 3), np.uint16), compression=DEFLATE).getvalue(),
+        np.random.default_rng(0),
+    )
+    refused = 0
+    for at in rng.integers(4, len(whole), 60):
+        try:
+            assert read_values(io.BytesIO(whole[:at] + b"\x7f" + whole[at + 1 :]), max_pixels=10_000).ndim in (2, 3)
+        except CilError:
+            refused += 1
+    assert refused > 10
+    with pytest.raises(CilError, match="more than 100 pixels"):
+        read_values(io.BytesIO(whole), max_pixels=100)
 
 
 @pytest.mark.parametrize("compression", [1, DEFLATE])
@@ -235,7 +243,8 @@ def test_the_export_manuals_formula_gives_the_same_pixels(tmp_path):
     np.testing.assert_array_equal(scope["image"], contrast.to_pixels(values, (7788, 7932)))
 
 
-def test_a_tiff_of_colour_floats_is_refused_by_name(tmp_path):
-    cv2.imwrite(str(tmp_path / "a.tif"), np.ones((4, 4, 3), np.float32))
-    with pytest.raises(CilError, match="colour floats"):
-        read_image(tmp_path / "a.tif")
+@pytest.mark.parametrize(("dtype", "shape"), [(np.float32, (6, 8, 3)), (np.float16, (6, 8)), (np.uint32, (6, 8))])
+def test_rare_kinds_of_tiff(dtype, shape):
+    values = np.random.default_rng(0).integers(0, 1000, shape).astype(dtype)
+    np.testing.assert_array_equal(read_values(tiff_in_blocks(values)), values)
+    assert image_size(tiff_in_blocks(values).getvalue(), "It") == (8, 6)
