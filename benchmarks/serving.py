@@ -1,8 +1,10 @@
 """What the serving benchmarks share: a server of their own, and its metrics."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +36,10 @@ class Server:
 @contextmanager
 def serving(*arguments: object) -> Iterator[Server]:
     command = [sys.executable, "-m", "cil", "serve", "--port", "0", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with (
+        tempfile.TemporaryDirectory() as data,  # so that no totals go into the user's own folder
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"CIL_DATA": data}) as process,
+    ):
         try:
             if not process.stdout or not (line := process.stdout.readline()):
                 sys.exit("The server did not start.")

@@ -48,7 +48,7 @@ class Camera:
         self.name, self.region, self.feed = config.name, config.view.region, Feed(config.source)
         self.account = account or Account()
         self.tallying = Tallying(config.view.layout, self.account)
-        self.triggers = Triggers(self.name, self.account, config.trigger_delay, config.trigger_timeout)
+        self.triggers = Triggers(self.name, self.account, config.frame_age, config.trigger_timeout)
         self.frames = self.feed.frames  # every frame that is read, whether or not it gets a result
         self.results: Subscribers[FrameResult] = Subscribers()
         self.newest: FrameResult | None = None

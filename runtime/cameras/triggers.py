@@ -62,7 +62,8 @@ class Triggers:
     def fire(self, cause: Cause, *, track: int | None = None, outcome: Outcome | None = None) -> Trigger:
         """With an `outcome`, it only waits its turn."""
         with self.lock:
-            trigger = Trigger(self._account.next_number(), cause, time.monotonic() + self._delay, track, outcome)
+            delay = self._delay if track is None else 0  # the frames on their way are newer than the object's entry
+            trigger = Trigger(self._account.next_number(), cause, time.monotonic() + delay, track, outcome)
             trigger.answer.set_running_or_notify_cancel()  # so a client that hangs up cannot cancel it
             self._waiting.append(trigger)
             self.lock.notify()

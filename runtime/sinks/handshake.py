@@ -33,6 +33,7 @@ class Handshake:
         self._shown: Outcome | None = _RESTARTED
         self._waiting: deque[Answer] = deque()
         self._busy = self._valid = self._toggle = self._missed = self._overrun = False
+        self._saw_clearly = False  # since the result that is shown
         camera.triggers.answers.subscribe(self._receive)
 
     def write(self, address: int, values: Sequence[bool]) -> None:
@@ -74,8 +75,11 @@ class Handshake:
         return words + [0] * (REASON_AT - len(words)) + _text(reason, REGISTERS - REASON_AT)
 
     def _obstacle(self, state: str, why: str | None) -> Outcome | None:
-        """A trigger is answered a moment before the first result makes the camera live."""
-        return self._camera.obstacle() or (failure("camera", why) if state == "down" and why else None)
+        """A view that was lost before the part came, such as an empty fixture, says nothing against its pass."""
+        self._saw_clearly |= state == "live"
+        if why and state == "cannot judge" and self._saw_clearly:
+            return failure("picture", why)
+        return self._camera.obstacle() or (failure("camera", why) if why and state == "down" else None)
 
     def _trigger(self) -> None:
         missed, self._busy = self._busy, True
@@ -100,6 +104,7 @@ class Handshake:
             answer = self._waiting.popleft()
             self._number, self._shown = answer.number, Outcome(answer.verdict, answer.reason, answer.fault)
             self._valid, self._toggle = True, not self._toggle
+            self._saw_clearly = self._camera.state != "cannot judge"
 
 
 def _long(number: int) -> tuple[int, int]:

@@ -37,7 +37,9 @@ def scene(corner=None):
 class Rig:
     def __init__(self, model, view, settings):
         self._frames, self._results, self._time = queue.Queue(), queue.Queue(), 0.0
-        self.camera = Camera(CameraConfig("rig", Source("rig", self._read), view, **{"trigger_timeout": 60} | settings))
+        self.camera = Camera(
+            CameraConfig("rig", Source("rig", self._read, rate=1000), view, **{"trigger_timeout": 60} | settings)
+        )
         self.camera.results.subscribe(self._results.put)
         self.answers, self.reuses, self.engine_free = [], [], threading.Event()
         self.camera.triggers.answers.subscribe(self.answers.append)

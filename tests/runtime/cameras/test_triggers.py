@@ -130,6 +130,17 @@ def test_the_handshake_and_each_fault_that_clears_the_pass_bit(tmp_path):
     assert [answer.number for answer in rig.answers] == [1, 2, 3, 4, 5]
 
 
+def test_a_lens_that_gets_covered_clears_the_pass_and_an_empty_fixture_before_it_does_not(tmp_path):
+    with rigged(tmp_path, replace(ALL, rules=NO_RED.rules)) as rig:
+        plc = Plc(rig)
+        plc.part(GOOD)
+        for _ in range(3):
+            rig.show(COVERED, 0.4)
+        assert plc.read()[0] == [1, 3, 5]
+        plc.part(GOOD)
+        assert (plc.read()[0], rig.camera.state) == ([2, 1, 0], "cannot judge")
+
+
 def test_buffered_results_wait_for_the_plc_in_order(tmp_path):
     with rigged(tmp_path, NO_RED) as rig:
         plc, read = Plc(rig), []

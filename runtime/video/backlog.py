@@ -1,0 +1,34 @@
+"""Telling a live frame from one that waited on its way."""
+
+import math
+from collections import deque
+from statistics import median
+
+STALL_INTERVALS, STALL_SECONDS = 3, 0.1  # a link has stalled after both
+MAX_HELD_SECONDS = 10.0  # a stream that is silent for half as long is opened again
+BURST_SHARE = 0.5  # of the usual interval
+
+
+class Backlog:
+    """After a stall, the frames that were held up come in a burst. They are no newer than the stall's start."""
+
+    def __init__(self) -> None:
+        self._intervals: deque[float] = deque(maxlen=15)
+        self._last: float | None = None
+        self._held_since, self._held_frames = math.inf, 0
+
+    def arrival(self, now: float) -> float:
+        """The time that a frame which comes `now` can be trusted to have."""
+        last, self._last = self._last, now
+        if last is None:
+            return now
+        usual = median(self._intervals) if self._intervals else now - last
+        if now - last > max(STALL_SECONDS, STALL_INTERVALS * usual):
+            self._held_since = min(self._held_since, last)
+        elif now - last >= BURST_SHARE * usual or self._held_frames * usual > MAX_HELD_SECONDS:
+            self._held_since, self._held_frames = math.inf, 0  # the pace is back, or it has become quicker
+        if self._held_since < math.inf:
+            self._held_frames += 1
+        if self._held_frames <= 1 or now - last > usual:  # a burst says nothing of the camera's pace
+            self._intervals.append(now - last)
+        return min(now, self._held_since)

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from cil.runtime.video.backlog import Backlog
+
+STEADY = np.arange(50) * 0.04
+
+
+def trusted(arrivals):
+    backlog = Backlog()
+    return np.array([backlog.arrival(now) for now in arrivals])
+
+
+@pytest.mark.parametrize("stall", [0.3, 2, 4.9])
+def test_frames_that_were_held_up_are_not_taken_for_new(stall):
+    taken = np.arange(400) * 0.04
+    arrivals = np.where(taken < 2, taken, np.maximum(taken, 2 + stall + (taken - 2) / 10))
+    assert (trusted(arrivals) <= taken + 0.04).all() and (trusted(arrivals)[-100:] == arrivals[-100:]).all()
+
+
+@pytest.mark.parametrize(("gap", "interval", "most_lost"), [(60, 0.04, 1), (0, 0.5, 8), (60, 0.01, 260)])
+def test_a_camera_that_comes_back_or_changes_its_rate_is_soon_trusted(gap, interval, most_lost):
+    arrivals = np.concatenate([STEADY, 2 + gap + np.arange(400) * interval])
+    assert (trusted(arrivals) != arrivals).sum() <= most_lost
