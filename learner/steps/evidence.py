@@ -53,7 +53,7 @@ class Evidence:
 
     def _add_class(self, reply: Reply, value: int) -> None:
         def area(mask: np.ndarray) -> float:
-            return np.count_nonzero(mask) / reply.patch_area
+            return int(np.count_nonzero(mask)) / reply.patch_area
 
         tally, shown, denied = self._tallies[value], reply.shown(value), reply.denied(value)
         before, after = reply.before == value, reply.after == value

@@ -15,7 +15,7 @@ from cil.learner.data.frames import frame_number
 from cil.learner.data.outlines.windows import bounding_box
 from cil.learner.method import Step
 from cil.learner.resident import picture_key
-from cil.learner.steps.replies import Reply, regions, served_pictures
+from cil.learner.steps.replies import TOUCHING, Reply, regions, served_pictures
 from cil.learner.steps.serving import KnownFeatures
 from cil.runtime.arrays import Array
 from cil.runtime.vision.images import resize_labels
@@ -25,6 +25,7 @@ from cil.runtime.wording import count
 ALIKE = 0.6  # of the way from the unmarked patches' usual likeness to that of the marked ones
 LEAST_SHARE = 0.25  # of a marked object's usual area
 MOST_LISTED = 20
+POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class _View(NamedTuple):
     frame: int
     tile: Tile
     features: Array  # [rows, columns, D]
-    labels: Mask  # [rows, columns] at each patch's middle
+    labels: Mask  # [rows, columns, POINTS²] at points in each patch
     partly_marked: tuple[int, ...]
 
 
@@ -52,7 +53,8 @@ class Lookalikes:
         across, down = patch_grid(settings.size)
         for tile, picture in served_pictures(reply.image, settings):
             if (features := self._features.get(picture_key(picture))) is not None:
-                labels = resize_labels(reply.truth[tile.rows.seen, tile.columns.seen], (across, down))
+                points = resize_labels(reply.truth[tile.rows.seen, tile.columns.seen], (across * POINTS, down * POINTS))
+                labels = points.reshape(down, POINTS, across, POINTS).swapaxes(1, 2).reshape(down, across, -1)
                 frame, partly_marked = frame_number(reply.sample), reply.sample.partly_marked
                 self._views.append(_View(frame, tile, features.reshape(down, across, -1), labels, partly_marked))
 
@@ -70,9 +72,10 @@ class Lookalikes:
         if not self._views:
             return
         labels = np.stack([view.labels for view in self._views])
-        marked, unmarked = labels == label, labels == 0
-        if not marked.any() or not unmarked.any():
+        shares, unmarked = (labels == label).mean(-1), (labels == 0).all(-1)
+        if not shares.any() or not unmarked.any():
             return
+        marked = shares >= shares.max() / 2
         features = np.stack([view.features for view in self._views], dtype=np.float32)
         features -= features[unmarked].mean(0)
         features /= features.std((0, 1, 2)) + 1e-3
@@ -81,11 +84,11 @@ class Lookalikes:
         usual, own = np.median(likeness[unmarked]), np.median(likeness[marked])
         objects = sum(regions(plane)[1] for plane in marked)
         least, name = LEAST_SHARE * marked.sum() / objects, self._step.manifest.names[self._step.values[label]]
-        for view, plane in zip(self._views, likeness, strict=True):
+        for view, plane, share, is_free in zip(self._views, likeness, shares, unmarked, strict=True):
             if label in view.partly_marked:
                 continue
-            beside_mark = ndimage.binary_dilation(view.labels == label, np.ones((3, 3)))
-            numbers, found = regions((plane > usual + ALIKE * (own - usual)) & (view.labels == 0) & ~beside_mark)
+            beside_mark = ndimage.binary_dilation(share > 0, TOUCHING)
+            numbers, found = regions((plane > usual + ALIKE * (own - usual)) & is_free & ~beside_mark)
             for number in range(1, found + 1):
                 place = numbers == number
                 if (area := int(place.sum())) >= least and (box := _in_frame(place, view.tile)):
