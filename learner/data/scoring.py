@@ -10,7 +10,7 @@ from cil.learner.data.dataset import IGNORE, RULED_OUT, Dataset
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task
-from cil.runtime.model.names import name_key
+from cil.runtime.model.names import BACKGROUND, name_key
 from cil.runtime.prefetch import prefetch
 
 
@@ -44,11 +44,18 @@ class Scores:
     details: dict[str, ClassScores] = field(default_factory=dict)  # those, and any other that was answered
     confusions: tuple[Confusion, ...] = ()  # the largest share first
 
+    @property
+    def without_background(self) -> float | None:
+        """The mean IoU of the classes alone. `overall` has background in it, which is easy and flatters the mean."""
+        ious = [iou for name, iou in self.by_class.items() if name != BACKGROUND]
+        return sum(ious) / len(ious) if ious and self.task == "segmentation" else None
+
     def document(self) -> dict[str, object]:
         overall, by_class = ("miou", "iou") if self.task == "segmentation" else ("accuracy", "class_accuracy")
         measures = ("precision", "recall", "found_in", "falsely_found_in")
         return {
             overall: self.overall,
+            **({"miou_without_background": self.without_background} if self.task == "segmentation" else {}),
             by_class: self.by_class,
             "images": self.images,
             **{key: {name: getattr(scores, key) for name, scores in self.details.items()} for key in measures},

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -123,15 +124,15 @@ def set_countable(folder: ModelFolder, name: str, countable: bool, *, comment: s
 
 def set_min_score(folder: ModelFolder, name: str, score: float, *, comment: str = "") -> Snapshot:
     """Leave out a class's objects that score under `score`, as a logged step that can be undone. 0 keeps them all."""
+    return _change_class(folder, name, "adjust", partial(with_min_score, score=score), comment)
+
+
+def with_min_score(manifest: Manifest, record: ClassRecord, score: float) -> ClassRecord:
     if not 0 <= score <= 1:
         raise CilError(f"{score!r} is not a score. Give a number from 0 to 1.")
-
-    def limited(manifest: Manifest, record: ClassRecord) -> ClassRecord:
-        if manifest.settings.task != "segmentation":
-            raise CilError(f"{folder.path} classifies whole images, so it has no objects to leave out.")
-        return replace(record, min_score=float(score))
-
-    return _change_class(folder, name, "adjust", limited, comment)
+    if manifest.settings.task != "segmentation":
+        raise CilError("The model classifies whole images, so it has no objects for a least score to leave out.")
+    return replace(record, min_score=float(score))
 
 
 def _change_class(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from cil.runtime.wording import count, some
 from cil.tools.audit.accounting import EXEMPLARS_A_CLASS
 from cil.tools.audit.closeness import CONFUSABLE_BELOW
-from cil.tools.audit.plots import Bar, Bars, Columns
 from cil.tools.audit.report import Audit, FileEntry, StepEntry
 from cil.tools.audit.wording import share, size
 
@@ -25,6 +24,23 @@ class Term(NamedTuple):
 Row = Sequence[str | int | float | Term | None]
 
 
+class Bar(NamedTuple):
+    name: str
+    value: int
+    label: str
+    hollow: bool = False  # it shows something that is not there
+
+
+class Bars(NamedTuple):
+    caption: str
+    bars: Sequence[Bar]
+
+
+class Columns(NamedTuple):
+    caption: str
+    sizes: Sequence[int]  # one for each step
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
@@ -33,6 +49,11 @@ class Section:
     rows: Sequence[Row]
     total: Row | None = None
     plot: Bars | Columns | None = None
+
+    @property
+    def column_kinds(self) -> list[str]:
+        columns = zip(*self.rows, strict=True)
+        return ["number" if any(isinstance(cell, int | float) for cell in cells) else "text" for cells in columns]
 
 
 # Each with whether it was computed from the user's images.

@@ -24,18 +24,22 @@ def audit(
     """Say whether a model stores any image, and account for every byte. Exits 1 if anything is amiss."""
     import msgspec
 
+    from cil.tools import pages
     from cil.tools.audit import page, run, terminal
 
     target = (file or model).expanduser()
     if file and not target.exists():
         raise CilError(f"{file} does not exist. Name a store, a pack or a model folder.")
     if html:
-        page.check_destination(html.expanduser(), target)
+        html = html.expanduser()
+        if html.resolve().is_relative_to(target.resolve()):
+            raise CilError(f"--html {html} would change {target}, which is being audited. Give --html another place.")
+        pages.check_destination(html, page.TITLE)
     if clean:
         run.remove_leftovers(target)
     report = run.audit_path(target, max_bytes=max_bytes, scan=scan)
     if html:
-        page.write_page(report, html.expanduser())
+        pages.write_page(html, page.render_page(report))
     if as_json:
         print_json(msgspec.to_builtins(report))
     else:

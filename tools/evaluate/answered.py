@@ -6,8 +6,7 @@ import numpy as np
 
 from cil.learner.data.dataset import IGNORE, LabelledObject, Mask, Sample
 from cil.runtime.answers.prediction import Prediction
-from cil.runtime.answers.predictor import Predictor
-from cil.runtime.answers.region import Region
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 
@@ -16,7 +15,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 @dataclass(frozen=True, eq=False)
 class AnsweredImage:
-    name: str
+    sample: Sample
     image: Pixels
     truth: Mask  # ignored outside the region of interest
     objects: tuple[LabelledObject, ...]  # those that lie mostly inside it, cut to it
@@ -24,20 +23,20 @@ class AnsweredImage:
     roi_xyxy: tuple[int, int, int, int]
 
 
-def answer_image(predictor: Predictor, region: Region, sample: Sample, image: Pixels, truth: Mask) -> AnsweredImage:
+def answer_image(step: LoadedStep, sample: Sample, image: Pixels, truth: Mask) -> AnsweredImage:
     try:
-        x, y, width, height = region.box(image)
-        prediction = predictor.predict(image)
+        x, y, width, height = step.region.box(image)
+        prediction = step.predict(image)
     except CilError as error:
         raise CilError(f"{sample.name}: {error}") from error
     roi = (x, y, x + width, y + height)
-    if region.roi_xywh and prediction.labels.ndim:
+    if step.region.roi_xywh and prediction.segments:
         inside = truth[y : y + height, x : x + width]
         truth = np.full_like(truth, IGNORE)
         truth[y : y + height, x : x + width] = inside
     cut = ((found, intersection(found.box_xyxy, roi)) for found in sample.objects)
     objects = tuple(replace(found, box_xyxy=box) for found, box in cut if 2 * area(box) >= area(found.box_xyxy))
-    return AnsweredImage(sample.name, image, truth, objects, prediction, roi)
+    return AnsweredImage(sample, image, truth, objects, prediction, roi)
 
 
 def intersection(one: Box, other: Box) -> Box:

@@ -1,5 +1,6 @@
 """Drawing an image's labels, the model's answer, and where the two differ."""
 
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from cil.learner.data.dataset import IGNORE, LabelledObject
+from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.overlay import encode_jpeg, palette
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.vision.images import resize_image, resize_labels
@@ -17,6 +19,7 @@ from cil.tools.evaluate.answered import AnsweredImage
 LONG_SIDE = 560
 Colour = tuple[int, int, int]
 _IGNORED_COLOUR = (150, 150, 150)
+_UNFAMILIAR = "unfamiliar", (255, 60, 220)
 _TINT, _MISTAKE_TINT = 0.35, 0.85
 
 
@@ -34,6 +37,10 @@ class Panel:
     jpeg: bytes
     key: tuple[tuple[str, Colour], ...] = ()  # what its colours mean
 
+    @property
+    def base64(self) -> str:
+        return b64encode(self.jpeg).decode()
+
 
 class Painter:
     """The region of interest of one image, at the page's size."""
@@ -46,18 +53,24 @@ class Painter:
         self._size_wh = max(1, round((right - left) * self._scale)), max(1, round((bottom - top) * self._scale))
         self._photo = resize_image(np.ascontiguousarray(example.image[self._window]), self._size_wh)
 
-    def photo(self) -> Panel:
-        return _panel("", self._photo, ())
+    def photo(self, title: str = "") -> Panel:
+        return _panel(title, self._photo, ())
 
-    def areas(self, title: str, labels: Array) -> Panel:
-        picture, key = self._photo.copy(), []
-        for label in np.unique(labels[self._window]):
-            if label:
-                key.append(("ignored", _IGNORED_COLOUR) if label == IGNORE else self._key_of(label))
-                inside = self._shrink(labels == label)
-                _tint(picture, inside, key[-1][1], _TINT)
-                picture[inside & ~ndimage.binary_erosion(inside, iterations=2, border_value=1)] = key[-1][1]
-        return _panel(title, picture, key)
+    def areas(self, title: str, labels: Array, unfamiliar: Sequence[FoundObject] = ()) -> Panel:
+        regions = {
+            ("ignored", _IGNORED_COLOUR) if label >= len(self._names) else self._key_of(label): labels == label
+            for label in np.unique(labels[self._window])
+            if label
+        }
+        for place in unfamiliar:
+            x, y, width, height = place.box
+            regions.setdefault(_UNFAMILIAR, np.zeros(labels.shape, bool))[y : y + height, x : x + width] |= place.mask
+        picture = self._photo.copy()
+        for (_, colour), region in regions.items():
+            inside = self._shrink(region)
+            _tint(picture, inside, colour, _TINT)
+            picture[inside & ~ndimage.binary_erosion(inside, iterations=2, border_value=1)] = colour
+        return _panel(title, picture, regions)
 
     def wrong_pixels(self, found: Array) -> Panel:
         truth = self._example.truth

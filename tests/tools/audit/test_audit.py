@@ -174,13 +174,13 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(step, model, tmp_pat
 
 
 def test_mistakes_exit_2_and_touch_nothing(model, tmp_path):
-    (tmp_path / "notes").write_text("mine")
+    (tmp_path / "notes.html").write_text("mine")
     before = folder_bytes(tmp_path)
     for arguments, cause in {
         (tmp_path / "typo",): "does not exist",
         ("--model", tmp_path / "typo", "--clean"): "holds no model",
         (model, "--html", model / "audit.html"): "being audited",
-        (model, "--html", tmp_path / "notes"): "left alone",
+        (model, "--html", tmp_path / "notes.html"): "left alone",
     }.items():
         result = run_cil("audit", *arguments, torch=False)
         assert result.returncode == 2 and cause in result.stderr

@@ -82,6 +82,7 @@ def test_bytes_that_cannot_be_verified_never_give_a_no(model, name):
 def test_a_limit_fails_the_audit_without_changing_the_answer(model):
     text = page_text(model, max_bytes=1)
     assert text.startswith(NO_IMAGE) and "Failed: 1 problem." in text and "1 limit is not met" in text
+    assert '<header class="bad">' in render_page(audit_path(model, max_bytes=1))
 
 
 def test_the_answer_covers_exactly_what_was_looked_at(model, tmp_path, monkeypatch):

@@ -1,23 +1,31 @@
 """`cil eval` against values worked out by hand. The toy model answers the nearest colour."""
 
 import base64
+import dataclasses
 import io
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from readers_support import put
-from support import GREEN, RED, folder_bytes, toy_step
+from support import GREEN, RED, folder_bytes, toy_step, with_confidence
 from typer.testing import CliRunner
 
 from cil import Predictor
+from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.errors import CilError
 from cil.runtime.model import history
+from cil.runtime.model.folder import ModelFolder
+from cil.runtime.scenes.layout import Layout, Rule
+from cil.tools import cli
 from cil.tools.commands.evaluate import app
 from cil.tools.evaluate import evaluate_model
 from cil.tools.evaluate.calibration import calibration_of
+from cil.tools.evaluate.page import render_page
 from cil.tools.evaluate.pictures import LONG_SIDE, ErrorKind
 
 SHAPE = (48, 64)
@@ -191,9 +199,148 @@ def test_names_stay_text_on_the_page(tmp_path):
     assert "&lt;img src=x" in page and not re.search(r"<img src=x|<b>data|<i>a", page)
 
 
-@pytest.mark.parametrize(
-    ("place", "cause"), [("a.html", "would put pictures"), ("../photo.jpg", "does not name a page")]
-)
-def test_the_page_never_goes_into_the_model_or_over_another_file(model, folder, place, cause):
-    with pytest.raises(CilError, match=cause):
-        run(folder, "--model", model, "--html", model / place)
+@pytest.mark.parametrize("command", ["eval", "audit"])
+def test_a_page_goes_into_no_model_and_over_no_file_but_its_own_kind(model, folder, tmp_path, command):
+    def write(command, name):
+        words = [command, *[folder] * (command == "eval"), "--model", model, "--html", tmp_path / name]
+        assert CliRunner().invoke(cli.app, list(map(str, words)), catch_exceptions=False).exit_code == 0
+
+    toy_step(tmp_path / "other", {"red": RED})
+    (tmp_path / "link").symlink_to(tmp_path / "other/objects")
+    put(tmp_path / "mine.html", "<!doctype html><title>Mine</title>")
+    write("audit" if command == "eval" else "eval", "theirs.html")
+    before = folder_bytes(tmp_path)
+    causes = {"other/new/a.html": "lies in", "link/a.html": "lies in", "a.pdf": "does not name a page"}
+    for name, cause in (causes | {"mine.html": "left alone", "theirs.html": "left alone"}).items():
+        with pytest.raises(CilError, match=cause):
+            write(command, name)
+    assert folder_bytes(tmp_path) == before
+    write(command, "own.html"), write(command, "own.html")
+
+
+def test_objects_of_a_class_that_the_folder_lacks_are_false(model, tmp_path):
+    add_boxes(
+        tmp_path,
+        [(RED, (0, 0, 10, 10)), (GREEN, (20, 0, 30, 10)), (GREEN, (40, 0, 50, 10))],
+        [{"bbox": [0, 0, 10, 10]}],
+    )
+    result = evaluate_model(model, tmp_path, "cpu", worst=1)
+    assert (result.objects.all.f1, result.objects.by_class["green"].false) == (50, 2)
+    assert result.worst[0].findings == ("green: 2 false",)
+
+
+def test_the_mean_is_given_without_background_too(model, folder):
+    report = json.loads(run(folder, "--model", model, "--json").stdout)
+    assert report["miou_without_background"] == pytest.approx(50) and report["miou"] > 65
+
+
+def test_a_weak_class_is_shown_though_its_errors_are_spread_thin(model, tmp_path):
+    for number in range(8):
+        add_image(tmp_path, f"green{number}", [], [(2, (number, 0, number + 9, 9))])
+    for number in range(2):
+        add_image(tmp_path, f"red{number}", [(RED, (0, number, 20, 10))], [(1, (0, number, 40, 10))])
+    worst = evaluate_model(model, tmp_path, "cpu", worst=2).worst
+    assert [image.findings for image in worst] == [("red: 50.0% missed",), ("green: 100.0% missed",)]
+
+
+def test_classes_that_tie_for_last_are_all_named(model, tmp_path):
+    result = evaluate_model(model, add_image(tmp_path, "a", [], [(1, (0, 0, 9, 9)), (2, (20, 0, 29, 9))]), "cpu")
+    assert "Weakest classes, tied: red, green" in render_page(result, "")
+
+
+def test_a_score_threshold_is_suggested_tried_and_stored(tmp_path):
+    model = with_confidence(toy_step(tmp_path / "model", {"red": RED}).folder.path)
+    data = add_boxes(
+        tmp_path / "data", [(RED, (0, 0, 10, 10)), ((150, 0, 0), (30, 0, 40, 10))], [{"bbox": [0, 0, 10, 10]}]
+    )
+    strong, weak = sorted((found.score for found in Predictor(model).predict(data / "a.png").objects), reverse=True)
+    objects = evaluate_model(model, data, "cpu").objects
+    best = objects.best_thresholds["red"]
+    assert objects.all.false == 1 and best.f1 == 100 and weak < best.min_score <= strong
+    tried = json.loads(run(data, "--model", model, "--json", "--min-score", f"Red={best.min_score}").stdout)
+    history.set_min_score(ModelFolder(model), "red", best.min_score)
+    assert tried["objects"] == json.loads(run(data, "--model", model, "--json").stdout)["objects"]
+    assert tried["objects"]["all"]["f1"] == 100 and len(Predictor(model).predict(data / "a.png").objects) == 1
+    assert evaluate_model(model, data, "cpu", min_scores={"red": 1}).objects.by_class["red"].recall == 0
+    for text, cause in {"0.5": "no class and score", "red=x": "no class and score", "red=50": "from 0 to 1"}.items():
+        with pytest.raises(CilError, match=cause):
+            run(data, "--model", model, "--min-score", text)
+
+
+def test_parts_without_verdicts_fail_on_any_class(model, folder):
+    parts = json.loads(run(folder, "--model", model, "--json").stdout)["parts"]
+    counts = [(parts[key]["count"], parts[key]["of"]) for key in ("escapes", "false_rejects", "declined")]
+    assert counts == [(0, 3), (2, 2), (0, 5)] and not parts["has_verdicts"]
+    assert parts["escapes"]["high"] == pytest.approx(100 * (1 - 0.025 ** (1 / 3)))
+
+
+def test_a_cameras_rules_judge_the_labels_as_they_judge_the_answer(model, tmp_path):
+    short, long = (0, 0, 10, 5), (0, 0, 40, 5)
+    cases = {"fine": (short, short), "caught": (long, long), "escape": (short, long), "reject": (long, short)}
+    for number, (name, (seen, labelled)) in enumerate(cases.items()):
+        add_image(tmp_path / "data", name, [(RED, seen), (GREEN, (50, 20, 60, 30 + number))], [(1, labelled)])
+    put(tmp_path / "zones.yaml", "rules: {long: {classes: [red], longer_than: 20}}")
+    words = (tmp_path / "data", "--model", model, "--zones", tmp_path / "zones.yaml", "--html", tmp_path / "a.html")
+    parts = json.loads(run(*words, "--json").stdout)["parts"]
+    assert [(part["name"], part["verdict"]) for part in parts["wrong"]] == [
+        ("escape.png", "pass"),
+        ("reject.png", "fail"),
+    ]
+    assert (parts["escapes"]["share"], parts["false_rejects"]["share"]) == (50, 50)
+    assert "Escapes: 1 of 2" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_a_rule_counts_labelled_objects_that_touch(model, tmp_path):
+    add_boxes(tmp_path, [(RED, (0, 0, 20, 10))], [{"bbox": [0, 0, 10, 10]}, {"bbox": [10, 0, 10, 10]}])
+    parts = evaluate_model(model, tmp_path, "cpu", layout=Layout(rules=(Rule(name="two", fewer_than=2),))).parts
+    assert (parts.false_rejects.count, parts.escapes.of) == (1, 0)
+
+
+def test_good_parts_are_ranked_by_unfamiliarity_and_a_declined_part_is_neither_right_nor_wrong(
+    model, tmp_path, monkeypatch
+):
+    scores = {"good": (0.5, 0.9, 1.2, 9.0), "bad": (0.8, 1.5, 0.1)}  # the last are declined, and show a named class
+    found = [(kind, score) for kind in scores for score in scores[kind]]
+    for grey, (kind, score) in enumerate(found):
+        colours = [((grey,) * 3, (0, 0, 64, 48)), *[(RED, (9, 9, 30, 30))] * (score == 0.1)]
+        add_image(tmp_path, f"{kind}{score}", colours, [(1, (9, 9, 30, 30))] * (kind == "bad"))
+
+    def with_good_parts(step, frame, predict=LoadedStep.predict):
+        score = found[frame[0, 0, 0]][1]
+        verdict = "cannot judge" if score == 9 else "fail" if score > 1 or score == 0.1 else "pass"
+        return dataclasses.replace(predict(step, frame), unfamiliarity=score, verdict=verdict)
+
+    monkeypatch.setattr(LoadedStep, "predict", with_good_parts)
+    result = evaluate_model(model, tmp_path, "cpu", worst=2)
+    parts = result.parts
+    assert [(rate.count, rate.of) for rate in (parts.escapes, parts.false_rejects, parts.declined)] == [
+        (1, 3),
+        (1, 4),
+        (1, 7),
+    ]
+    assert parts.auroc == pytest.approx(100 * (1 + 3 + 4) / 12)
+    assert {point.threshold: (round(point.escapes), point.false_rejects) for point in parts.trade} == {
+        0: (0, 75),
+        0.5: (0, 50),
+        0.8: (33, 50),
+        0.9: (33, 25),
+        1.2: (33, 0),
+        1.5: (67, 0),
+    }
+    assert [image.name for image in result.worst_parts] == ["bad0.8.png", "good1.2.png"]
+    assert "<polyline" in render_page(result, "")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_every_column_fits_on_paper(tmp_path):
+    name = "W" * 200
+    model = toy_step(tmp_path / "model", {name: RED}).folder.path
+    add_image(tmp_path / "data", "a", [(RED, (0, 0, 9, 9))], [(1, (5, 5, 20, 20))])
+    put(tmp_path / "data/classes.txt", f"background\n{name}")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        page = browser.new_page(viewport={"width": 672, "height": 800})  # A4 within its margins
+        page.emulate_media(media="print")
+        page.set_content(render_page(evaluate_model(model, tmp_path / "data", "cpu", worst=1), ""))
+        edges = page.evaluate("[...document.querySelectorAll('th, td, img')].map(e => e.getBoundingClientRect().right)")
+    assert 0 < max(edges) <= 672
