@@ -57,7 +57,3 @@ class Proposal:
         overridden = (f"Committed against the guard: {objection.text}" for objection in self.objections)
         notes = (*overridden, *self.report.notes)
         return replace(self.report, model_hash=committed.hash, store_bytes=len(committed.data), notes=notes)
-
-
-from cil.learner.steps.draft import FolderInMemory, outcome_store  # noqa: E402, F401
-from cil.learner.steps.draft import draft_step as propose  # noqa: E402, F401

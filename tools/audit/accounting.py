@@ -1,5 +1,10 @@
-"""Where a store's bytes go: by class, by tensor and by step. It knows tensors only as `rows/` or `shared/`."""
+"""Where a store's bytes go: by class, by tensor and by step. And where a head's go."""
 
+from collections import Counter
+
+import onnx
+
+from cil.runtime.model.changes import class_names, describe_step
 from cil.runtime.model.store import Store, header_bytes
 from cil.tools.audit.report import Audit, ClassEntry, StepEntry, TensorEntry
 
@@ -29,7 +34,11 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
     behind = images[owners == 0].tolist()
     audit.background_centres, audit.background_fewest_images = len(behind), min(behind, default=None)
     audit.background_bytes = row_bytes * len(behind)
-    audit.shared_bytes = sum(tensor.nbytes for name, tensor in tensors.items() if not name.startswith("rows/"))
+    groups = Counter[str]()
+    for name, tensor in sorted(tensors.items()):
+        if not name.startswith("rows/"):
+            groups[name.partition("/")[0]] += tensor.nbytes
+    audit.groups, audit.shared_bytes = dict(groups), groups.total()
     audit.header_bytes = header_bytes(data)
     audit.fewest_images = min(images.tolist(), default=None)
     audit.tensors = [TensorEntry(name, str(t.dtype), t.shape, t.nbytes) for name, t in sorted(tensors.items())]
@@ -37,23 +46,33 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
     audit.images = sum(step.images for step in manifest.steps)
     audit.image_bytes = sum(step.image_bytes for step in manifest.steps)
     exemplars = min(sum(min(record.images, EXEMPLARS_A_CLASS) for record in manifest.classes), audit.images)
-    audit.exemplar_bytes = exemplars * audit.image_bytes // max(audit.images, 1)
+    audit.exemplar_images, audit.exemplar_bytes = exemplars, exemplars * audit.image_bytes // max(audit.images, 1)
+
+
+def head_tensors(head: bytes) -> list[TensorEntry]:
+    """The largest first. The rest of the head's bytes are its list of operations."""
+    graph = onnx.load_model_from_string(head).graph
+    arrays = {item.name: onnx.numpy_helper.to_array(item) for item in graph.initializer}
+    entries = (TensorEntry(name, str(array.dtype), array.shape, array.nbytes) for name, array in arrays.items())
+    return sorted(entries, key=lambda entry: -entry.bytes)
 
 
 def _steps(store: Store) -> list[StepEntry]:
-    names = dict(enumerate(store.manifest.names))
     entries, before = [], 0
     for number, step in enumerate(store.manifest.steps, start=1):
         entries.append(
             StepEntry(
                 step=number,
                 kind=step.kind,
-                classes=tuple(names[value] for value in step.values if value in names),
+                classes=tuple(class_names(store.manifest, step)),
                 images=step.images,
                 image_bytes=step.image_bytes,
                 tensor_bytes=step.tensor_bytes,
                 growth_bytes=step.tensor_bytes - before,
                 link=step.link,
+                change=describe_step(store.manifest, step),
+                date=step.date,
+                comment=step.comment,
             )
         )
         before = step.tensor_bytes

@@ -53,12 +53,16 @@ class StepEntry(Struct, frozen=True):
     tensor_bytes: int
     growth_bytes: int
     link: str
+    change: str  # in words
+    date: str | None
+    comment: str
 
 
 class Pair(Struct, frozen=True):
     classes: tuple[str, str]
     distance: float
     confusable: bool
+    too_few_images: bool  # to tell, so it counts as confusable
 
 
 class Audit(Struct, kw_only=True):
@@ -80,14 +84,17 @@ class Audit(Struct, kw_only=True):
     background_bytes: int = 0
     background_centres: int = 0
     background_fewest_images: int | None = None
-    shared_bytes: int = 0
+    shared_bytes: int = 0  # all that belongs to no class's prototypes
+    groups: dict[str, int] = field(default_factory=dict)  # those bytes, by the first part of their tensors' names
     header_bytes: int = 0
     images: int = 0
     image_bytes: int = 0
+    exemplar_images: int = 0
     exemplar_bytes: int = 0
     fewest_images: int | None = None
     classes: list[ClassEntry] = field(default_factory=list)
     tensors: list[TensorEntry] = field(default_factory=list)
+    head_tensors: list[TensorEntry] = field(default_factory=list)
     steps: list[StepEntry] = field(default_factory=list)
     closest: list[Pair] = field(default_factory=list)
     files: list[FileEntry] = field(default_factory=list)

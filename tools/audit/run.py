@@ -9,7 +9,7 @@ from cil.runtime.model.history import choices
 from cil.runtime.model.pack import is_pack, read_pack
 from cil.runtime.model.signatures import picture_kind
 from cil.runtime.model.store import MAX_STORE_BYTES, Store, decode_store
-from cil.tools.audit.accounting import account
+from cil.tools.audit.accounting import account, head_tensors
 from cil.tools.audit.cache_files import scan_cache
 from cil.tools.audit.closeness import closest_pairs
 from cil.tools.audit.inventory import printable
@@ -60,7 +60,7 @@ def _audit_file(audit: Audit, path: Path) -> None:
     try:
         if role == "pack":
             pack = read_pack(path)
-            audit.head_bytes = len(pack.objects["head"])
+            audit.head_bytes, audit.head_tensors = len(pack.objects["head"]), head_tensors(pack.objects["head"])
             _audit_store(audit, pack.store, pack.data, path)
         else:
             audit.store_bytes = size
@@ -85,6 +85,9 @@ def _audit_folder(audit: Audit, folder: ModelFolder) -> None:
             _audit_store(audit, Store(current.manifest, current.tensors), current.data, folder.store_path)
         except DamagedModel as error:
             _report(audit, "damaged" if folder.exists() else "missing", folder.store_path, str(error))
+    if current:
+        with suppress(DamagedModel, OSError):  # which the inventory reports
+            audit.head_tensors = head_tensors(current.read("head"))
     inventory = ModelFiles(folder, current).check()
     sizes = {entry.role: entry.bytes for entry in inventory.files}
     audit.store_bytes = len(current.data) if current else sizes.get("store", 0)

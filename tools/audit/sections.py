@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cil.runtime.wording import count, some
+from cil.runtime.wording import count
 from cil.tools.audit.accounting import EXEMPLARS_A_CLASS
 from cil.tools.audit.closeness import CONFUSABLE_BELOW
-from cil.tools.audit.report import Audit, FileEntry, StepEntry
+from cil.tools.audit.report import Audit, FileEntry, Pair, StepEntry, TensorEntry
 from cil.tools.audit.wording import share, size
 
 PAIRS_SHOWN = 5  # and every confusable one
+HEAD_TENSORS_SHOWN = 8
 
 
 class Term(NamedTuple):
@@ -62,7 +63,10 @@ _PARTS = {
     "head": (Term("Head", "A small network that turns the backbone's numbers into answers."), "Yes"),
     "backbone": (Term("Backbone", "A public, ready-made network that describes a picture in numbers."), "No"),
     "weights": (Term("Weights", "The trained network again, in the form that the next step starts from."), "Yes"),
-    "undo": (Term("Earlier steps", "The same parts as they were before, so that a step can be undone."), "Yes"),
+    "undo": (
+        Term("Other steps", "The same parts as they were at other steps, and their list, for undo and redo."),
+        "Yes",
+    ),
     "checkpoint": (Term("Checkpoint", "The network of an unfinished step, so that training can resume."), "Yes"),
     "lock": (Term("Lock", "An empty file that keeps two commands from changing the model at once."), "No"),
     "pack": (Term("Pack", "The store and the model's networks in one file, to carry to another device."), "In part"),
@@ -74,15 +78,13 @@ _PARTS = {
 }
 _TRAINED_BACKBONE = Term("Backbone", "A network that describes a picture in numbers. This method trains it."), "Yes"
 _BACKGROUND = Term("Background", "Prototypes of whatever belongs to no class, such as floors and walls.")
-_SHARED = Term("Shared", "Statistics of how features vary, over all classes together.")
-_HEADER = Term("Header", "The store's table of contents: names, settings, checksums and the log.")
-_STEP_VERBS = {
-    "learn": "Learned",
-    "merge": "Took from another model:",
-    "forget": "Forgot",
-    "rename": "Renamed",
-    "adjust": "Adjusted",
+GROUPS = {
+    "shared": Term("Shared", "Statistics of how features vary, over all classes together."),
+    "good": Term("Good parts", "Averages of patches of good parts, and one score for each image that was held out."),
+    "scene": Term("Views", "Short summaries of whole pictures, by which the model knows when it cannot judge."),
+    "unknown": Term("Unknown", "One distance for each of some images, which sets when the answer is “unknown”."),
 }
+_HEADER = Term("Header", "The store's table of contents: names, settings, checksums and the log.")
 
 
 def overview(audit: Audit) -> list[Section]:
@@ -98,7 +100,8 @@ def overview(audit: Audit) -> list[Section]:
 
 def appendix(audit: Audit) -> list[Section]:
     """For an engineer who checks the overview."""
-    return [section for section in (_tensors(audit), _closest(audit)) if audit.model_hash and section.rows]
+    sections = (_tensors(audit), _head(audit), _closest(audit)) if audit.model_hash else ()
+    return [section for section in sections if section.rows]
 
 
 def _parts(audit: Audit) -> Section:
@@ -135,10 +138,10 @@ def _comparison(audit: Audit) -> Section:
     }
     if audit.method != "mixture" and audit.head_bytes:  # what it has learned is in its backbone too
         stored[f"The whole {audit.subject}"] = audit.total_bytes
-    imagined = {
-        f"If {EXEMPLARS_A_CLASS} images a class were kept": audit.exemplar_bytes,
-        f"If all {count(audit.images, 'image')} were kept": audit.image_bytes,
-    }
+    imagined = {f"If all {count(audit.images, 'image')} were kept": audit.image_bytes}
+    if audit.exemplar_images < audit.images:
+        some_kept = f"If {audit.exemplar_images:,} were kept, up to {EXEMPLARS_A_CLASS} a class"
+        imagined = {some_kept: audit.exemplar_bytes, **imagined}
     bars = [Bar(name, used, size(used)) for name, used in stored.items() if used]
     bars += [Bar(name, used, size(used), hollow=True) for name, used in imagined.items() if used]
     return Section(
@@ -159,44 +162,69 @@ def _classes(audit: Audit) -> Section:
     if audit.background_centres:
         counts = audit.background_centres, audit.background_fewest_images
         rows.append((_BACKGROUND, None, None, None, *counts, audit.background_bytes))
-    rows += [(_SHARED, *[None] * 5, audit.shared_bytes), (_HEADER, *[None] * 5, audit.header_bytes)]
+    rows += [(GROUPS[group], *[None] * 5, used) for group, used in audit.groups.items()]
+    rows.append((_HEADER, *[None] * 5, audit.header_bytes))
+    prototypes = audit.background_centres + sum(item.centres for item in audit.classes)
     return Section(
         "What the store holds for each class",
         "A class is remembered as a few prototypes, each an average over patches or images that look alike. The more "
         "images stand behind a prototype, the less it says about any one of them. “Fewest images” is the lowest such "
-        "number in the class, and “Label” is the number that stands for the class in the model's answers.",
-        ("Class", "Label", "First step", "Images seen", "Prototypes", "Fewest images", "Bytes"),
+        "number in the class, and “Label” is the number that stands for the class in the model's answers. "
+        "An image may show several classes or none, so the images are not added up here.",
+        ("Class", "Label", "First step", "Images with it", "Prototypes", "Fewest images", "Bytes"),
         rows,
-        total=("Whole store", None, None, audit.images, None, audit.fewest_images, audit.store_bytes),
+        total=("Whole store", None, None, None, prototypes, audit.fewest_images, audit.store_bytes),
     )
 
 
 def _history(audit: Audit) -> Section:
-    sizes = [step.tensor_bytes for step in audit.steps]
+    rows: list[Row] = [
+        (_deed(step), step.date, step.images, step.image_bytes, step.growth_bytes) for step in audit.steps
+    ]
     return Section(
         "How the model came to be",
-        "The store logs every step. Of a step's images the log keeps their number, their total size and one checksum "
-        "of them all. The store's size is given without its header.",
-        ("Step", "Images seen", "Their bytes (not stored)", "Store grew by", "Store bytes after"),
-        [(_deed(step), step.images, step.image_bytes, step.growth_bytes, step.tensor_bytes) for step in audit.steps],
-        plot=Columns("The size of the store after each step, by the step's number.", sizes),
+        "The store logs every step, with its date and any comment. Of a step's images the log keeps their number, "
+        "their total size and one checksum of them all.",
+        ("Step", "Date", "Images seen", "Their bytes (not stored)", "Bytes added to the store"),
+        [*rows, ("Header", None, None, None, audit.header_bytes)],
+        total=("Whole store", None, audit.images, audit.image_bytes, audit.store_bytes),
+        plot=Columns("The store without its header, after each step.", [step.tensor_bytes for step in audit.steps]),
     )
 
 
-def _deed(step: StepEntry) -> str:
-    if step.kind == "learn" and not step.classes:
-        return f"{step.step}. Corrected false alarms"
-    return f"{step.step}. {_STEP_VERBS.get(step.kind, step.kind.capitalize())} {some(step.classes) or 'no class'}"
+def _deed(step: StepEntry) -> str | Term:
+    deed = f"{step.step}. {step.change[0].upper()}{step.change[1:]}"
+    return Term(deed, step.comment) if step.comment else deed
+
+
+def _tensor_row(tensor: TensorEntry) -> Row:
+    return tensor.name, tensor.dtype, " x ".join(map(str, tensor.shape)), tensor.bytes
+
+
+def _head(audit: Audit) -> Section:
+    shown, others = audit.head_tensors[:HEAD_TENSORS_SHOWN], audit.head_tensors[HEAD_TENSORS_SHOWN:]
+    rows = [*map(_tensor_row, shown)]
+    if others:
+        rows.append((count(len(others), "smaller tensor"), None, None, sum(tensor.bytes for tensor in others)))
+    if rows and audit.head_bytes:
+        rows.append(("Operations", None, None, audit.head_bytes - sum(item.bytes for item in audit.head_tensors)))
+    return Section(
+        "The head's tensors",
+        "The head is a list of operations and these tables of numbers. Some were computed from your images, and "
+        "others are constants. Their sizes follow the classes and the prototypes, and never the pixels of an image.",
+        ("Tensor", "Type", "Shape", "Bytes"),
+        rows,
+        total=("Whole head", None, None, audit.head_bytes),
+    )
 
 
 def _tensors(audit: Audit) -> Section:
-    rows: list[Row] = [(t.name, t.dtype, " x ".join(map(str, t.shape)), t.bytes) for t in audit.tensors]
     return Section(
         "The store's tensors",
         "These tables of numbers are the whole store. One whose name starts with rows/ has a row for each prototype, "
-        "and one with shared/ belongs to all classes. None has a row for each image or pixel.",
+        "and the others belong to the groups that the overview names. None holds pixels.",
         ("Tensor", "Type", "Shape", "Bytes"),
-        [*rows, ("Header", None, None, audit.header_bytes)],
+        [*map(_tensor_row, audit.tensors), ("Header", None, None, audit.header_bytes)],
         total=("Whole store", None, None, audit.store_bytes),
     )
 
@@ -208,5 +236,11 @@ def _closest(audit: Audit) -> Section:
         "This concerns accuracy, and not storage. The distance says how far apart two classes' prototypes lie, in "
         f"units of their own spread. Below {CONFUSABLE_BELOW:g}, the model may mistake one for the other.",
         ("Classes", "May be confused", "Distance"),
-        [(" and ".join(pair.classes), "Yes" if pair.confusable else "No", pair.distance) for pair in shown],
+        [(" and ".join(pair.classes), *_closeness(pair)) for pair in shown],
+    )
+
+
+def _closeness(pair: Pair) -> Row:
+    return (
+        ("Too few images to tell", None) if pair.too_few_images else ("Yes" if pair.confusable else "No", pair.distance)
     )

@@ -64,7 +64,7 @@ def grounds(audit: Audit) -> str:
     if not audit.model_hash:
         return "It holds no finished model."
     return (
-        f"The model learned {count(len(audit.classes), 'class', 'classes')} from {count(audit.images, 'image')}. "
+        f"The model has {count(len(audit.classes), 'class', 'classes')}, and has seen {count(audit.images, 'image')}. "
         "It keeps numbers that were computed from them, and no picture, part of a picture or file name."
     )
 

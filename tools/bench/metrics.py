@@ -33,6 +33,7 @@ class Stage:
     old: Score  # background and the first step's classes
     new: Score
     by_step: list[Score]  # of the classes that each step brought
+    without_background: Score = None  # segmentation only: `all`, of the classes alone
 
 
 def places_of(learned: Learned, images: Sequence[Pixels]) -> list[Array]:
@@ -78,7 +79,8 @@ def stage_of(confusion: Array, ends: Sequence[int], *, segmenting: bool) -> Stag
 
     edges = [0, *(end + 1 for end in ends)]
     by_step = [score(start, stop) for start, stop in pairwise(edges)]
-    return Stage(ends[-1], score(0, edges[-1]), by_step[0], score(edges[1], edges[-1]), by_step)
+    classes_alone = score(1, edges[-1]) if segmenting else None
+    return Stage(ends[-1], score(0, edges[-1]), by_step[0], score(edges[1], edges[-1]), by_step, classes_alone)
 
 
 def forgetting(stages: Sequence[Stage]) -> Score:

@@ -10,7 +10,7 @@ from rich.progress import Progress
 from cil.learner.data.dataset import Dataset
 from cil.learner.method import Step, load_method
 from cil.learner.steps import records
-from cil.learner.steps.proposal import FolderInMemory, outcome_store, propose
+from cil.learner.steps.draft import FolderInMemory, draft_step, outcome_store
 from cil.runtime.arrays import Labels, Pixels
 from cil.runtime.model.folder import Snapshot, sha256
 from cil.runtime.model.manifest import Manifest, Role, Settings
@@ -50,13 +50,13 @@ def learn_step(start: Model | Settings, data: Dataset, make_step: Callable[..., 
         start.snapshot.manifest if isinstance(start, Model) else Manifest.empty(start), data
     )
     step = make_step(data=data, values=values, manifest=manifest, previous=previous, progress=progress)
-    proposal = propose(step, load_method(manifest.settings.method))
-    outcome = proposal.outcome
+    draft = draft_step(step, load_method(manifest.settings.method))
+    outcome = draft.outcome
     objects: dict[Role, bytes] = {role: previous.read(role) for role in manifest.objects} if previous else {}
     objects |= outcome.objects
     names = {role: sha256(content) for role, content in objects.items()}
     model = Model(
-        store=encode_store(outcome_store(replace(manifest, objects=names), proposal.record, outcome)),
+        store=encode_store(outcome_store(replace(manifest, objects=names), draft.record, outcome)),
         objects={names[role]: content for role, content in objects.items()},
         seconds=time.perf_counter() - started + (before.seconds if before else 0),
         notes=(*(before.notes if before else ()), *outcome.notes),

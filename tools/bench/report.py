@@ -10,6 +10,7 @@ from cil.tools.bench.published import Figures
 from cil.tools.bench.run import Run
 
 SCORES = ("old", "new", "all", "average", "forgetting")
+_OF_LAST_STEP = ("old", "new", "all", "without_background")
 COSTS = ("store_bytes", "head_bytes", "image_bytes", "seconds")
 Table = tuple[list[str], list[list[object]]]
 
@@ -49,7 +50,7 @@ class Report:
 
     @property
     def measure(self) -> str:
-        return "mIoU" if self.task == "segmentation" else "accuracy"
+        return "mIoU with background" if self.task == "segmentation" else "accuracy"
 
     @property
     def title(self) -> str:
@@ -58,11 +59,12 @@ class Report:
 
     def score_table(self) -> Table:
         rows: list[list[object]] = []
+        scores = (*SCORES, "without_background") if self.task == "segmentation" else SCORES
         for result in self.results:
-            rows.append([result.name, *map(result.summary.get, SCORES)])
+            rows.append([result.name, *map(result.summary.get, scores)])
             if result.published:
-                rows.append([f"{result.name}, published", *map(result.published.get, SCORES)])
-        return ["Method", *map(str.capitalize, SCORES)], rows
+                rows.append([f"{result.name}, published", *map(result.published.get, scores)])
+        return ["Method", *(name.replace("without_", "all without ").capitalize() for name in scores)], rows
 
     def cost_table(self) -> Table:
         rows: list[list[object]] = [
@@ -78,7 +80,7 @@ def spread_of(values: Sequence[Score]) -> Spread | None:
 
 
 def summarise(runs: Sequence[Run], published: Figures | None) -> Result:
-    of_last_step = {name: [getattr(run.stages[-1], name) for run in runs] for name in ("old", "new", "all")}
+    of_last_step = {name: [getattr(run.stages[-1], name) for run in runs] for name in _OF_LAST_STEP}
     of_run = {
         name: [getattr(run, name) for run in runs] for name in ("average", "forgetting", "mean_forgetting", *COSTS)
     }

@@ -45,6 +45,16 @@ def test_two_small_samples_of_one_class_are_flagged():
     assert pairs([1, 2], means, {"shared/radius": [1.0]}, count=10)[0].confusable
 
 
+@pytest.mark.parametrize(("gap", "count"), [(2, 5), (2, 30), (12, 30)])
+def test_the_distance_is_not_flattered_by_a_covariance_of_few_features(gap, count):
+    features = np.random.default_rng(0).normal(size=(2, count, 384))
+    features[1, :, 0] += gap
+    offsets = (features - features.mean(1, keepdims=True)).reshape(-1, 384)
+    ones = {"rows/scale": np.ones(2), "shared/axis_scale": np.ones(2 * count), "shared/floor": np.full(384, 0.01)}
+    (pair,) = pairs([1, 2], features.mean(1), ones | {"shared/axes": offsets / np.sqrt(2 * count)}, count)
+    assert (pair.confusable, pair.too_few_images) == (gap < 4, count < 10) and pair.distance < 1.5 * gap
+
+
 def test_one_class_or_no_spread_is_no_fault():
     assert pairs([1], [[1, 1]], {"shared/radius": [0.0]}) == []
     assert pairs([1, 2], [[1, 1], [1, 1]], {"shared/radius": [0.0]})[0].distance == 0

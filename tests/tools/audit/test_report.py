@@ -5,6 +5,7 @@ import shutil
 from datetime import date
 
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from runtime.video.clips import counting
@@ -12,7 +13,12 @@ from support import BLUE, RED, toy_step
 from typer.testing import CliRunner
 
 from cil import __version__
+from cil.runtime.model.history import rename
+from cil.runtime.model.manifest import StepRecord
 from cil.runtime.model.pack import write_pack
+from cil.runtime.model.schema import allowed_tensors
+from cil.runtime.model.store import Store
+from cil.tools.audit import sections
 from cil.tools.audit.page import render_page
 from cil.tools.audit.run import audit_path
 from cil.tools.audit.wording import size
@@ -98,6 +104,27 @@ def test_the_answer_covers_exactly_what_was_looked_at(model, tmp_path, monkeypat
 
 def test_the_background_shows_how_many_images_stand_behind_its_prototypes(model):
     assert re.search(r"Background +1 +10 +17", terminal(model))
+
+
+def test_every_total_is_the_sum_of_its_column_and_a_forgotten_class_is_put_in_words(model):
+    step = rename(toy_step(model, {"green": RED}).folder, "green", "lime", comment="as ordered")
+    kept = step.tensors["rows/class"] != 1
+    tensors = {name: tensor[kept] if name.startswith("rows/") else tensor for name, tensor in step.tensors.items()}
+    record = StepRecord(kind="forget", values=(1,), tensor_bytes=sum(tensor.nbytes for tensor in tensors.values()))
+    with step.folder.writing() as writer:
+        writer.commit(Store(replace(step.manifest, classes=step.manifest.classes[1:]).with_step(record), tensors), {})
+    audit, text = audit_path(model), page_text(model)
+    assert "1 class since forgotten" in text and "unused" not in text and "as ordered" in text
+    totalled = [section for section in (*sections.overview(audit), *sections.appendix(audit)) if section.total]
+    assert len(totalled) == 5
+    for section in totalled:
+        for name, total, *cells in zip(section.columns, section.total, *section.rows, strict=True):
+            if isinstance(total, int) and name != "Fewest images":
+                assert total == sum(filter(None, cells)), (section.title, name)
+
+
+def test_the_report_explains_every_group_of_tensors():
+    assert {name.partition("/")[0] for name in allowed_tensors("mixture")} - {"rows"} <= sections.GROUPS.keys()
 
 
 def test_sizes_have_three_digits():

@@ -279,7 +279,7 @@ def test_a_cameras_rules_judge_the_labels_as_they_judge_the_answer(model, tmp_pa
     cases = {"fine": (short, short), "caught": (long, long), "escape": (short, long), "reject": (long, short)}
     for number, (name, (seen, labelled)) in enumerate(cases.items()):
         add_image(tmp_path / "data", name, [(RED, seen), (GREEN, (50, 20, 60, 30 + number))], [(1, labelled)])
-    put(tmp_path / "zones.yaml", "rules: {long: {classes: [red], longer_than: 20}}")
+    put(tmp_path / "zones.yaml", "rules: {long: {classes: [red], longer_than: 20 px}}")
     words = (tmp_path / "data", "--model", model, "--zones", tmp_path / "zones.yaml", "--html", tmp_path / "a.html")
     parts = json.loads(run(*words, "--json").stdout)["parts"]
     assert [(part["name"], part["verdict"]) for part in parts["wrong"]] == [
