@@ -1,4 +1,4 @@
-"""Which classes lie close together, judged from the store alone. docs/development/format.md defines the distance."""
+"""Which classes lie close together, judged from the store alone. docs/development/reports.md defines the distance."""
 
 import numpy as np
 

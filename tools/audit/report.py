@@ -1,4 +1,4 @@
-"""What an audit finds. The fields are the keys of `cil audit --json`; see docs/audit.md."""
+"""What an audit finds. The fields are the keys of `cil audit --json`; see docs/development/reports.md."""
 
 from typing import Literal
 

@@ -211,7 +211,7 @@ def _head(audit: Audit) -> Section:
     return Section(
         "The head's tensors",
         "The head is a list of operations and these tables of numbers. Some were computed from your images, and "
-        "others are constants. Their sizes follow the classes and the prototypes, and never the pixels of an image.",
+        "the others are constants.",
         ("Tensor", "Type", "Shape", "Bytes"),
         rows,
         total=("Whole head", None, None, audit.head_bytes),

@@ -1,1 +1,1 @@
-"""`cil bench`: every method on the same work. See docs/bench.md."""
+"""`cil bench`: every method on the same work. See docs/development/bench.md."""

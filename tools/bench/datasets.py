@@ -49,7 +49,8 @@ class _Root:
     def file(self, path: str) -> File:
         if path not in self.files:
             raise CilError(
-                f"{self.where} lacks {path}. Unpack the whole data set there; docs/bench.md lists its files."
+                f"{self.where} lacks {path}. Unpack the whole data set there. "
+                "docs/development/bench.md lists its files."
             )
         return self.files[path]
 

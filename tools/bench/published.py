@@ -1,4 +1,4 @@
-"""Published results, and whether a run is the same experiment. docs/bench.md gives their sources."""
+"""Published results, and whether a run is the same experiment. docs/development/bench.md gives their sources."""
 
 from collections.abc import Mapping
 

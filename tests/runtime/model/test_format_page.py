@@ -1,4 +1,4 @@
-"""A reader that follows docs/format.md alone: `read_store` and `read_pack` use neither cil nor safetensors."""
+"""A reader that follows docs/development/format.md alone: `read_store` and `read_pack` use neither cil nor safetensors."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from cil.runtime.model import history, manifest
 from cil.runtime.model.pack import write_pack
 from cil.runtime.model.schema import SCHEMAS
 
-PAGE = (Path(__file__).parents[3] / "docs" / "format.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/development/format.md").read_text(encoding="utf-8")
 TYPES = {"U16": "<u2", "U32": "<u4", "I8": "i1", "F16": "<f2", "F32": "<f4"}
 
 
@@ -34,10 +34,14 @@ def read_store(data):
     about = json.loads(header.pop("__metadata__")["cil"])
     assert max(entry["data_offsets"][1] for entry in header.values()) == len(body)
     assert digest(data.replace(about["checksum"].encode(), b"0" * 64, 1)) == about["checksum"]
-    assert about["format"] == 2
+    assert about["format"] == 3
     link = ""
     for step in about["steps"]:
-        rest = json.dumps({key: step[key] for key in step if key != "link"}, sort_keys=True, separators=(",", ":"))
+        rest = json.dumps(
+            {key: step[key] for key in step if key not in ("link", "date", "comment")},
+            sort_keys=True,
+            separators=(",", ":"),
+        )
         link = digest((link + rest).encode())[:32]
         assert link == step["link"]
     tensors = {
@@ -63,7 +67,7 @@ def read_pack(data):
 def step(tmp_path):
     toy_step(tmp_path / "model", {"red": RED, '赤 "é" \\': GREEN})
     last = toy_step(tmp_path / "model", {"0" * 64: BLUE})
-    return history.rename(last.folder, "red", "rose")
+    return history.rename(last.folder, "red", "rose", comment="why")
 
 
 def test_the_reader_finds_what_cil_stored(step):
@@ -76,7 +80,11 @@ def test_the_reader_finds_what_cil_stored(step):
     assert [item["kind"] for item in about["steps"]] == ["learn", "learn", "rename"]
     centres = tensors["rows/centre"] * tensors["rows/scale"][:, None]
     np.testing.assert_allclose(centres[tensors["rows/class"] == 3], [[0, 0, 1]], atol=0.01)
-    earlier, _ = read_store((step.folder.path / "objects" / about["objects"]["previous"]).read_bytes())
+    kept = json.loads((step.folder.path / "cil-history.json").read_bytes())
+    assert kept["checksum"] == digest(json.dumps(kept["timelines"], sort_keys=True, separators=(",", ":")).encode())
+    (timeline,) = kept["timelines"]
+    assert (timeline["states"][0], timeline["at"]) == ("", digest(step.data))
+    earlier, _ = read_store((step.folder.path / "objects" / timeline["states"][-2]).read_bytes())
     assert earlier["classes"][0]["name"] == "red"
 
 
