@@ -147,12 +147,6 @@ class Layout(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             ]
         return [*problems, *(self._frame_problems(*frame_wh, roi_xywh) if frame_wh else ())]
 
-    def unknown_classes(self, names: Sequence[str]) -> list[str]:
-        return self.problems([ClassRecord(id="0", name=name, value=1, step=1, images=0) for name in names], None)
-
-    def unseen_shapes(self, width: int, height: int) -> list[str]:
-        return list(self._frame_problems(width, height, None))
-
     def _frame_problems(self, width: int, height: int, roi_xywh: Sequence[int] | None) -> Iterator[str]:
         if self.drawn_wh and (self.shapes or self.scale) and not self.keeps_proportions(width, height):
             remedy = "Check that they still fit" + ", and mark the known length again" * bool(self.scale)

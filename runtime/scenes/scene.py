@@ -1,7 +1,7 @@
 """One view over time: its tracks, zones and lines. `cil serve` and `cil predict` share it, so their totals agree."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,16 @@ from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.cover import Cover
-from cil.runtime.scenes.doubts import Doubter
-from cil.runtime.scenes.geometry import overlap
+from cil.runtime.scenes.doubts import OUTAGE, doubt_ending
 from cil.runtime.scenes.identity import identify
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.scenes.lines import LineCounter
 from cil.runtime.scenes.measuring import frame_size
+from cil.runtime.scenes.residents import Resident, Residents
 from cil.runtime.scenes.tally import Change, Tally, ZoneTally
 from cil.runtime.scenes.totals import Ledger, Totals, describe_totals
 from cil.runtime.scenes.track import MEMORY_SECONDS, Sighting, Track
-from cil.runtime.scenes.tracking import SAME_OBJECT_IOU, Tracker
+from cil.runtime.scenes.tracking import Tracker
 from cil.runtime.scenes.zones import ZoneCounter, follow_zones
 
 GAP_INTERVALS = 4  # frames are missing when one comes this many times later than the last did, and tracks would end
@@ -31,9 +31,12 @@ class Scene:
     It adds to `totals`, and shows them. Objects are followed in the layout's pixels, whatever the frames' size.
     """
 
-    def __init__(self, layout: Layout = _NO_SHAPES, totals: Totals | None = None) -> None:
+    def __init__(
+        self, layout: Layout = _NO_SHAPES, totals: Totals | None = None, residents: Iterable[Resident] = ()
+    ) -> None:
+        self._residents = Residents(residents)
         self._ledger = Ledger({} if totals is None else totals)
-        self._tracker, self._doubter = Tracker(), Doubter(self._ledger)
+        self._tracker = Tracker()
         self._zones: list[ZoneCounter] = []
         self._lines: list[LineCounter] = []
         self._covers: dict[tuple[Zone, bytes], Cover] = {}
@@ -42,7 +45,6 @@ class Scene:
         self._changes: list[Change] = []
         self._time: float | None = None
         self._interval: float | None = None  # before the last frame
-        self._gaps = 0.0  # seconds that nobody watched, which are left out of the tracks' time
         self._identified = _NO_SHAPES
         self.arrange(layout)
 
@@ -53,6 +55,11 @@ class Scene:
             cause if times == 1 else f"{cause} This happened {times:,} times."
             for cause, times in list(self._ledger.doubts.items())
         ]
+
+    @property
+    def residents(self) -> list[Resident]:
+        """Those that rest in a zone, or did before an outage. Give them to the scene that follows a restart."""
+        return [*self._residents.awaited, *(resident for zone in self._zones for resident in zone.residents())]
 
     def arrange(self, layout: Layout) -> None:
         """A shape that is renamed, moved or flipped keeps its totals."""
@@ -70,16 +77,19 @@ class Scene:
         if (sized := self._identified.used_at(*frame_wh)) is not self._identified:
             self._adopt(sized)
         objects = sized.admitted(prediction.objects, *frame_wh)
-        seen = self._sightings(objects, sized.stretch(*frame_wh), time)
-        before = self._tracker.tracks.copy()
-        ids = self._tracker.update(seen, time - self._gaps)
-        for track in before:
-            if track.ended:
-                self._changes += self._ending(track)
+        self._notice_gap(time)
+        across, down = sized.stretch(*frame_wh)
+        boxes = [(x / across, y / down, w / across, h / down) for x, y, w, h in (found.box for found in objects)]
+        seen = [Sighting(box, found.value, time) for box, found in zip(boxes, objects, strict=True)]
+        ids = self._tracker.update(seen, time)
+        for track in self._tracker.ended:
+            self._changes += self._ending(track)
+            doubt_ending(track, sized.shapes, self._ledger)
         for track in self._tracker.tracks:
             if track.confirmed:
                 self._changes += self._following(track)
-        self._doubter.watch(self._tracker, sized.shapes)
+        if self._residents.give_up(time):
+            self._ledger.doubt(OUTAGE)
         return self._tally(tuple(replace(found, id=id_) for found, id_ in zip(objects, ids, strict=True)))
 
     def finish(self) -> Tally:
@@ -90,8 +100,7 @@ class Scene:
 
     def interrupt(self) -> Tally:
         """The camera is down or cannot judge. What it shows afterwards is new."""
-        if self._identified.shapes and any(track.present for track in self._tracker.tracks):
-            self._ledger.doubt("The picture was lost with objects in view. They may have been missed or counted twice.")
+        self._lose_tracks()
         return self.finish()
 
     def totals(self) -> dict[str, Any]:
@@ -103,7 +112,7 @@ class Scene:
         if earlier.drawn_wh and layout.drawn_wh not in (None, earlier.drawn_wh):
             self._end_tracks(lambda _: True)  # they are in other pixels
         zones = {zone.shape.id: zone for zone in self._zones}
-        self._zones = [zones.get(zone.id) or ZoneCounter(zone, self._ledger) for zone in layout.zones]
+        self._zones = [zones.get(zone.id) or ZoneCounter(zone, self._ledger, self._residents) for zone in layout.zones]
         for counter, zone in zip(self._zones, layout.zones, strict=True):
             counter.reshape(zone)
         lines = {(line.shape.id, line.shape.points, line.shape.anchor): line for line in self._lines}
@@ -126,24 +135,22 @@ class Scene:
         self._classes = prediction.classes
         self._adopt(identify(self._identified, self._identified, self._classes))
 
-    def _sightings(self, objects: Sequence[FoundObject], stretch: tuple[float, float], time: float) -> list[Sighting]:
-        across, down = stretch
-        boxes = [(x / across, y / down, w / across, h / down) for x, y, w, h in (found.box for found in objects)]
+    def _notice_gap(self, time: float) -> None:
         elapsed = None if self._time is None else time - self._time
         if elapsed and self._interval and elapsed > max(MEMORY_SECONDS, GAP_INTERVALS * self._interval):
-            self._gaps += elapsed - self._interval
-            if self._end_tracks(lambda track: all(overlap(track.last.box, box) < SAME_OBJECT_IOU for box in boxes)):
-                self._doubter.gap(self._identified.shapes)
+            self._lose_tracks()
         self._time, self._interval = time, elapsed or self._interval
-        return [Sighting(box, found.value, time - self._gaps) for box, found in zip(boxes, objects, strict=True)]
 
-    def _end_tracks(self, ends: Callable[[Track], bool]) -> bool:
-        """Returns whether any was in view."""
-        ended = list(filter(ends, self._tracker.tracks))
-        for track in ended:
+    def _lose_tracks(self) -> None:
+        if self._identified.shapes and any(track.present and not track.rests for track in self._tracker.tracks):
+            self._ledger.doubt(OUTAGE)
+        self._residents.expect(resident for zone in self._zones for resident in zone.residents())
+        self._end_tracks(lambda _: True)
+
+    def _end_tracks(self, ends: Callable[[Track], bool]) -> None:
+        for track in list(filter(ends, self._tracker.tracks)):
             self._tracker.tracks.remove(track)
             self._changes += self._ending(track)
-        return any(track.present for track in ended)
 
     def _following(self, track: Track) -> Iterator[Change]:
         news, track.news = track.news, []

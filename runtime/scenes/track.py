@@ -12,6 +12,7 @@ from cil.runtime.scenes.geometry import Box, centre_of
 
 # Standard deviations, in object sizes. A size is the square root of the box's area.
 POSITION_SIGMA = 0.15  # of a detection's centre
+SHARED_SIGMA = 0.5  # of one that covers another track too
 FIRST_SPEED_SIGMA = 2.0  # a second, before any motion has been seen
 FIRST_STEP_SIGMA = 0.25  # a frame, where frames come so fast that this is more
 ACCELERATION_SIGMA = 0.7  # the change of speed in one second
@@ -21,6 +22,7 @@ MAX_STEP_SECONDS = 2.0  # motion is not projected further, or after a long gap e
 SHAPE_WEIGHT = 0.4  # of the newest box, in the running mean of width and height
 VOTE_MEMORY = 0.97  # the weight that a sighting's class keeps at each later one
 MARGIN_SHARE = 0.15  # of an object's size: how far its box may jitter without having moved
+RESTING_SPEED = 0.2  # sizes a second; a walk is about 1
 MEMORY_SECONDS, MEMORY_FRAMES = 2.0, 2  # a track ends when it has been missed for longer than both
 PRESENCE_SECONDS, PRESENCE_FRAMES = 1.0, 1  # and is left out of the counts after these
 
@@ -49,8 +51,10 @@ class Track:
         self.id, self.last, self.value = track_id, first, first.value
         self.sightings, self.misses = 1, 0  # in all; since the last sighting
         self.confirmed = self.leapt = False
+        self.covered = False  # a like object stands where it should be, and may hide it
         self.news = [first]  # sightings that have not been counted yet; they wait until the track is confirmed
         self.centre, self.velocity, self.log_shape = first.centre, velocity, first.log_shape
+        self._lately = first.centre  # a running mean of its place
         self._time, self._votes = first.time, defaultdict(float, {first.value: 1.0})
         # The covariance of position and speed is the same along both axes.
         self._position_variance = (POSITION_SIGMA * self.size) ** 2
@@ -71,8 +75,15 @@ class Track:
         return self.confirmed and not self._missed_beyond(PRESENCE_SECONDS, PRESENCE_FRAMES)
 
     @property
+    def rests(self) -> bool:
+        """By its last second or so, since the filter's speed is noisy at a high frame rate."""
+        return abs(self.last.centre - self._lately) < RESTING_SPEED * self.size
+
+    @property
     def ended(self) -> bool:
-        return self._missed_beyond(MEMORY_SECONDS, MEMORY_FRAMES) if self.confirmed else self.misses > 0
+        if self.confirmed:
+            return self._missed_beyond(MEMORY_SECONDS, MEMORY_FRAMES)
+        return self.misses > (MEMORY_FRAMES if self.covered else 0)
 
     @property
     def innovation_variance(self) -> float:
@@ -92,9 +103,10 @@ class Track:
         self._speed_variance += noise
         self.misses += 1
 
-    def correct(self, seen: Sighting) -> None:
-        position_gain = self._position_variance / self.innovation_variance
-        speed_gain = self._covariance / self.innovation_variance
+    def correct(self, seen: Sighting, *, shared: bool) -> None:
+        """A `shared` sighting may be of two objects at once, and says little of either's place."""
+        variance = self._position_variance + ((SHARED_SIGMA if shared else POSITION_SIGMA) * self.size) ** 2
+        position_gain, speed_gain = self._position_variance / variance, self._covariance / variance
         error = seen.centre - self.centre
         self.centre += position_gain * error
         self.velocity += speed_gain * error
@@ -117,6 +129,7 @@ class Track:
 
     def _note(self, seen: Sighting) -> None:
         self.log_shape += SHAPE_WEIGHT * (seen.log_shape - self.log_shape)
+        self._lately += (seen.centre - self._lately) * (1 - math.exp(min(0.0, self.last.time - seen.time)))
         self.last, self.sightings, self.misses = seen, self.sightings + 1, 0
         self.news.append(seen)
         for value in self._votes:

@@ -20,12 +20,13 @@ MAX_DETOUR = 1.5  # sizes between where a lost object should be and where it is 
 MAX_LEAP = 8.0  # sizes that a new object may move in one frame, unless it is alone
 MAX_LEAP_STRETCH = 0.3  # by which the logarithms of its width and height may differ then
 SAME_OBJECT_IOU = 0.7
+COVERING_IOU = 0.3  # boxes that overlap by more are fused into one detection
 
 
 class Tracker:
     def __init__(self) -> None:
         self.tracks: list[Track] = []  # those that have not ended
-        self.strays: list[Track] = []  # those that ended in the last frame, and were never confirmed
+        self.ended: list[Track] = []  # in the last frame
         self._ids = count(1)
 
     def update(self, seen: Sequence[Sighting], time: float) -> list[int]:
@@ -41,7 +42,10 @@ class Tracker:
             if index not in matches:
                 matches[index] = Track(next(self._ids), sighting, flow)
                 self.tracks.append(matches[index])
-        self.strays = [track for track in self.tracks if track.ended and not track.confirmed]
+        for track in self.tracks:
+            if track.misses and not track.confirmed:
+                track.covered = any(_covers(sighting, track) for sighting in seen)
+        self.ended = [track for track in self.tracks if track.ended]
         self.tracks = [track for track in self.tracks if not track.ended]
         return [matches[index].id for index in range(len(seen))]
 
@@ -49,12 +53,13 @@ class Tracker:
         """Also returns the sightings that are the rest of a matched object, under another class."""
         pieces: dict[int, Track] = {}
         spare = [index for index in range(len(seen)) if index not in matches]
+        unseen = [track for track in self.tracks if track not in matches.values()]
         for index, track in matches.items():
             whole = seen[index]
             for other in spare:
                 if other not in pieces and track.confirmed and (joined := _joined(track, whole, seen[other])):
                     whole, pieces[other] = joined, track
-            track.correct(whole)
+            track.correct(whole, shared=any(_covers(whole, other) for other in unseen))
         return pieces
 
     def _leaps(self, seen: Sequence[Sighting], spare: list[int]) -> dict[int, Track]:
@@ -99,6 +104,10 @@ def _costs(tracks: Sequence[Track], seen: Sequence[Sighting]) -> Array:
     unseen = np.array([[track.misses > 2 or seen[0].time - track.last.time > PRESENCE_SECONDS] for track in tracks])
     impossible = (other_class & unseen) | (lost & (distances > MAX_DETOUR))
     return np.where(impossible, np.inf, costs + OTHER_CLASS_COST * other_class)
+
+
+def _covers(seen: Sighting, track: Track) -> bool:
+    return seen.value == track.value and overlap(seen.box, track.box) > COVERING_IOU
 
 
 def _leap_gain(track: Track, seen: Sighting, reach: float) -> float:

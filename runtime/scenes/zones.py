@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.geometry import box_around, depth, dot, meetings
+from cil.runtime.scenes.residents import Resident, Residents
 from cil.runtime.scenes.shapes import Zone
 from cil.runtime.scenes.tally import Change, Visitor, ZoneTally
 from cil.runtime.scenes.totals import Ledger, shown_totals
@@ -36,8 +37,8 @@ class _Visit:
 
 
 class ZoneCounter:
-    def __init__(self, zone: Zone, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, zone: Zone, ledger: Ledger, residents: Residents) -> None:
+        self._ledger, self._residents = ledger, residents
         self._visits: dict[int, _Visit] = {}  # by track id
         self.reshape(zone)
 
@@ -106,6 +107,10 @@ class ZoneCounter:
         elif visit and (visit.passed or visit.depth > 1) and track.value in self._ledger.watched(self.shape):
             yield from self._pass_through(visit)
 
+    def residents(self) -> list[Resident]:
+        resting = [visit for visit in self._visits.values() if visit.track.rests]
+        return [(self.shape.id, visit.record.id, visit.track.last.box) for visit in resting if visit.record]
+
     def tally(self, covered: dict[str, float]) -> ZoneTally:
         watched = self._ledger.watched(self.shape)
         counted = [record for record in watched.values() if record.countable]
@@ -140,7 +145,8 @@ class ZoneCounter:
         record = visit.record = self._ledger.watched(self.shape)[visit.track.value]
         visit.entered_at = visit.counted_until = since
         visit.contrary, visit.handed_over = 0, False
-        self._ledger.add(self.shape, record, "entries")
+        if not self._residents.claim(self.shape.id, record.id, visit.track.last.box):
+            self._ledger.add(self.shape, record, "entries")
         self._count_seconds(visit, until)
         return Change("enter", self.shape.name, visit.track.id, record.name)
 

@@ -121,7 +121,7 @@ class PredictionRun:
             return PredictedImage(item, frame.pixels, result, frame.time, frame)
 
         # Reuse needs the frames in order, so then this thread runs the engine, and the workers do the rest.
-        reuse = Reuse() if self.wanted.reuses else None
+        reuse = Reuse() if self.wanted.reuses and self.step.reuses else None
         frames = video.frames(self.step.manifest.settings.value_range)
         begun = ((frame, self._predict(frame.pixels, reuse, frame.time) if reuse else None) for frame in frames)
         refusals = Counter[str]()

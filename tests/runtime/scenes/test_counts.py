@@ -1,5 +1,6 @@
 """Counts are right, or say that they may not be."""
 
+import json
 from collections import Counter
 
 import numpy as np
@@ -85,6 +86,11 @@ def test_one_too_fast_to_follow_is_doubted(path):
     assert not scene.doubts
 
 
+def test_one_that_is_lost_on_its_way_over_a_line_is_doubted():
+    assert "lost" in play([*range(200, 290, 8), *[[]] * 25], rate=10)[0].doubts[0]
+    assert not play([*range(200, 320, 8), *[[]] * 25], rate=10)[0].doubts
+
+
 def test_a_flicker_across_the_line_is_not_taken_for_a_newcomer():
     scene, _ = play([[], 100, 500, 504, 508, 512], layout=Layout(lines=(GATE,)))
     assert sums(scene) == [0, 0] and not scene.doubts
@@ -142,15 +148,21 @@ def test_an_outage_makes_no_crossing_and_adds_no_seconds(told):
     scene, _ = play([285] * 11, rate=10)
     if told:
         assert [change.kind for change in scene.interrupt().changes] == ["exit"]
-    play([308] * 11, rate=10, scene=scene, start=1.5 if told else 60)
-    assert sums(scene) == [2, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 2
+    play([308] * 31, rate=10, scene=scene, start=1.5 if told else 60)
+    assert sums(scene) == [2, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 4
     assert "missed or counted twice" in scene.doubts[0]
 
 
-def test_one_that_rests_through_missing_frames_enters_once():
-    scene, _ = play([250] * 11, rate=10)
-    play([250] * 10, rate=10, scene=scene, start=60)
-    assert sums(scene) == [1, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 2 and not scene.doubts
+@pytest.mark.parametrize("cause", ["gap", "outage", "restart"])
+def test_one_that_rests_through_an_outage_enters_once(cause):
+    layout, totals = identify(BOTH), {}
+    scene, _ = play([250, 251] * 5 + [250], rate=10, scene=Scene(layout, totals))
+    if cause != "gap":
+        scene.interrupt()
+    if cause == "restart":
+        scene = Scene(layout, totals, json.loads(json.dumps(scene.residents)))
+    play([250] * 31, rate=10, scene=scene, start=60)
+    assert sums(scene) == [1, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 4 and not scene.doubts
 
 
 def test_increments_add_up_to_the_totals_and_a_new_scene_goes_on_from_them():
