@@ -2,12 +2,13 @@
 // Not a relative URL: that would inherit a password typed into the address bar, which fetch refuses.
 const BASE = `${location.origin}${location.pathname}`;
 
+export const address = (path) => BASE + path;
 export const headers = {}; // of every request
 
 export async function send(method, path, body, seconds) {
   let response;
   try {
-    response = await fetch(BASE + path, {
+    response = await fetch(address(path), {
       method,
       body: body instanceof Blob ? body : JSON.stringify(body),
       headers,

@@ -4,6 +4,12 @@ export const element = (id) => document.getElementById(id);
 export const fromTemplate = (id) => element(id).content.firstElementChild.cloneNode(true);
 export const plural = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
 
+export function make(tag, properties = {}, children = []) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
 export function setText(node, text) {
   if (node.textContent !== String(text)) node.textContent = text;
 }

@@ -31,13 +31,14 @@ export async function follow() {
     try {
       await fetchNext().finally(() => clearTimeout(alarm));
     } catch (error) {
-      if (error.status === 404) state.camera = null; // the server was started again with other cameras
+      // The server was started again with other cameras. A draft waits for its own.
+      if (error.status === 404 && !state.draft) Object.assign(state, { camera: null, shown: null });
       fallSilent(error.message);
       await pause(1);
     }
     update();
-    // Behind a frozen picture the live one is not seen, and the device has better things to do than to encode it.
-    for (let waits = 0; state.frame && waits < 10; waits++) await pause(0.1);
+    // While the live picture is not seen, the device has better things to do than to encode it.
+    for (let waits = 0; (state.frame || state.view === "history") && waits < 10; waits++) await pause(0.1);
     await new Promise(requestAnimationFrame); // a hidden tab asks for nothing
   }
 }

@@ -1,8 +1,9 @@
 // Turns the mouse, fingers and the keyboard into taps and drags in the picture's pixels.
 // A tool has tap(point, event), and may have drag(start), which gives {move(point), end(), cancel()}, or nothing to pan.
+// It may have grabs(point), which says beforehand whether a drag from there would be its own.
 import { element } from "./dom.js";
 import { dot } from "./ink.js";
-import { updateSoon } from "./state.js";
+import { state, updateSoon } from "./state.js";
 import * as viewport from "./viewport.js";
 
 const SLACK = { mouse: 5, pen: 8, touch: 12 }; // how far a tap may slide, in the stage's pixels
@@ -73,6 +74,13 @@ stage.addEventListener("pointercancel", (event) => {
   pointers.delete(event.pointerId);
   stopDrag("cancel");
 });
+
+// A finger that has nothing to do in the picture scrolls the page.
+stage.addEventListener("touchstart", (event) => {
+  const point = viewport.intoPicture(viewport.toPicture(onStage(event.touches[0])));
+  const grabs = tool?.grabs?.(point) ?? (state.frame && tool?.drag);
+  if (event.cancelable && (grabs || event.touches.length > 1 || viewport.isZoomed())) event.preventDefault();
+}, { passive: false });
 
 stage.addEventListener("contextmenu", (event) => tool && event.preventDefault());
 

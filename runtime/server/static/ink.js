@@ -4,15 +4,21 @@ import { toStage } from "./viewport.js";
 
 const canvas = element("ink");
 const pen = canvas.getContext("2d");
-const LABEL_HEIGHT = 22;
 const LONGEST_LABEL = 48;
+const LABEL_ROWS = [-1, -2, 0, -3, 1]; // where a label may go, from its point
+let labelHeight = 22;
+let plates = []; // the labels so far, each [left, top, width]
+
+export const isCramped = () => canvas.clientWidth < 500; // as on a phone
 
 export function clearInk([width, height]) {
   const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   pen.clearRect(0, 0, width, height);
-  Object.assign(pen, { font: "600 14px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round", lineCap: "round" });
+  plates = [];
+  labelHeight = isCramped() ? 16 : 22;
+  Object.assign(pen, { font: `600 ${isCramped() ? 11 : 14}px system-ui, sans-serif`, textBaseline: "middle", lineJoin: "round", lineCap: "round" });
 }
 
 export function path(points, colour, { closed = false, width = 2, dashed = false, fill = null } = {}) {
@@ -41,15 +47,20 @@ export function dot(point, colour, radius = 5) {
   pen.stroke();
 }
 
-// Above the point, or as near as the stage allows.
+// Above the point, or as near as the stage and the other labels allow. With no room, it is left out.
 export function label(text, point, colour) {
   const short = text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL)}…` : text;
   const width = pen.measureText(short).width + 12;
   const [x, y] = toStage(point);
   if (x < -width || x > canvas.clientWidth || y > canvas.clientHeight) return;
-  const [left, top] = [Math.max(0, Math.min(x, canvas.clientWidth - width)), Math.max(0, y - LABEL_HEIGHT)];
+  const left = Math.max(0, Math.min(x, canvas.clientWidth - width));
+  const isFree = (top) => plates.every(([u, v, across]) => Math.abs(top - v) > labelHeight || left > u + across || u > left + width);
+  const top = LABEL_ROWS.map((row) => Math.max(0, y + row * (labelHeight + 2))).find(isFree);
+  if (top === undefined) return;
+  plates.push([left, top, width]);
   pen.fillStyle = colour;
-  pen.fillRect(left, top, width, LABEL_HEIGHT);
+  pen.fillRect(left, top, width, labelHeight);
+  pen.fillRect(Math.max(left, x), top, 1.5, y - top); // a stem down to its point
   pen.fillStyle = "#000";
-  pen.fillText(short, left + 6, top + LABEL_HEIGHT / 2 + 1);
+  pen.fillText(short, left + 6, top + labelHeight / 2 + 1);
 }

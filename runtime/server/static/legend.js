@@ -1,15 +1,13 @@
 // The list of classes, with what the picture holds of each. A class is hidden by its id, which no later class gets.
 import { element, setText, show, syncRows } from "./dom.js";
-import { isLive, onUpdate, state, update } from "./state.js";
+import { listCounts, percent } from "./figures.js";
+import { chosenCamera, isLive, onUpdate, state, update } from "./state.js";
 
 const hidden = new Set(JSON.parse(localStorage.hiddenClasses ?? "[]"));
 element("opacity").value = localStorage.tint ?? element("opacity").value;
 
 export const isHidden = ({ id }) => hidden.has(id);
 export const css = (colour) => `rgb(${colour})`;
-export const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
-export const listCounts = (counts) =>
-  Object.entries(counts ?? {}).flatMap(([name, count]) => (count ? [`${count} ${name}`] : [])).join(", ");
 
 // An object is drawn at once, and counted only when it has stayed for a few frames.
 const describeCounts = ({ counts, objects }) => listCounts(counts) || (objects.length ? "Counting…" : "Nothing to count");
@@ -31,7 +29,7 @@ element("opacity").addEventListener("input", ({ target }) => {
 onUpdate(() => {
   const { status, frame, draft } = state;
   if (!status) return;
-  const picture = isLive() && !frame ? state.shown.picture : null;
+  const picture = isLive() && !frame && chosenCamera()?.state !== "cannot judge" ? state.shown.picture : null;
   const found = picture?.classes ?? [];
   const shares = new Map(found.map(({ value, score, area }) => [value, score ?? area / picture.width / picture.height]));
   syncRows(element("legend"), status.legend, {

@@ -1,6 +1,9 @@
 // The live page. Each module below keeps one part of it in step with state.js.
 import "./status.js";
 import "./legend.js";
+import "./verdict.js";
+import "./rules.js";
+import "./history.js";
 import { follow } from "./feed.js";
 import { placesScene } from "./place-editor.js";
 import { addScene } from "./stage.js";

@@ -1,118 +1,118 @@
-// Drawing zones and lines over the live picture. Nothing changes on the server until they are saved.
-import { forCamera, request } from "./api.js";
+// Drawing zones, lines and a known length over the live picture.
 import { element, setText, setValue, show, syncRows } from "./dom.js";
+import { canClose, finishSketch } from "./draft.js";
+import { short } from "./figures.js";
 import { dot, path } from "./ink.js";
-import { drawPlaces } from "./places.js";
-import { action, chosenCamera, onUpdate, state, update } from "./state.js";
+import { drawPlaces, drawScale } from "./places.js";
+import { renderClassChips } from "./rule-editor.js";
+import { action, onUpdate, state } from "./state.js";
 import { distance, scale } from "./viewport.js";
 import { livePicture } from "./watching.js";
 
-const REACH = 16; // how near a corner must be hit, in the stage's pixels
-let sketch = null; // the unfinished shape: {kind: "zones" or "lines", points}
+const REACH = 22; // how near a corner must be hit, in the stage's pixels
 
+const sketch = () => state.draft?.sketch; // the unfinished shape: {kind: "zone", "line" or "length", points}
 const shapes = () => [...state.draft.zones, ...state.draft.lines];
+const corners = () => [...shapes(), state.draft.scale].flatMap((shape) => shape?.points ?? []);
 const isNear = (a, b) => distance(a, b) * scale() < REACH;
+const nearestCorner = (point) =>
+  corners().filter((corner) => isNear(corner, point)).sort((a, b) => distance(a, point) - distance(b, point))[0];
 const rounded = (point) => point.map(Math.round);
-const canClose = () => sketch?.kind === "zones" && sketch.points.length >= 3;
-
-function finishSketch() {
-  const word = sketch.kind === "zones" ? "Zone" : "Line";
-  let number = 1;
-  while (shapes().some(({ name }) => name === `${word} ${number}`)) number++;
-  state.draft[sketch.kind].push({ name: `${word} ${number}`, points: sketch.points });
-  sketch = null;
-}
 
 function addPoint(point) {
-  const { kind, points } = sketch;
+  const { kind, points } = sketch();
   if (canClose() && (isNear(point, points[0]) || isNear(point, points.at(-1)))) return finishSketch();
   if (!points.some((other) => isNear(point, other))) points.push(rounded(point));
-  if (kind === "lines" && points.length === 2) finishSketch();
+  if (kind !== "zone" && points.length === 2) finishSketch();
 }
 
 // From nothing, a drag draws a whole line, or a rectangle as a zone.
-function dragSketch(start) {
+function dragSketch(start, drawn) {
   const [x, y] = rounded(start);
-  const cancel = () => sketch && (sketch.points = []);
   return {
     move(point) {
       const [u, v] = rounded(point);
-      sketch.points = sketch.kind === "lines" ? [[x, y], [u, v]] : [[x, y], [u, y], [u, v], [x, v]];
+      drawn.points = drawn.kind === "zone" ? [[x, y], [u, y], [u, v], [x, v]] : [[x, y], [u, v]];
     },
-    end: () => (sketch.points.length ? finishSketch() : cancel()),
-    cancel,
+    end: () => drawn.points.length && finishSketch(),
+    cancel: () => (drawn.points = []),
   };
 }
 
 const tool = {
-  tap: action((point) => sketch && addPoint(point)),
+  tap: action((point) => sketch() && addPoint(point)),
+  grabs: (point) => Boolean(sketch() ? !sketch().points.length : nearestCorner(point)),
   drag(start) {
-    if (sketch) return sketch.points.length ? null : dragSketch(start);
-    const corner = shapes().flatMap(({ points }) => points).find((point) => isNear(point, start));
-    return corner && { move: (point) => Object.assign(corner, rounded(point)) };
+    if (!tool.grabs(start)) return null;
+    const corner = nearestCorner(start);
+    return sketch() ? dragSketch(start, sketch()) : { move: (point) => Object.assign(corner, rounded(point)) };
   },
 };
 
 function hint() {
-  if (sketch?.kind === "lines") return "Drag across the path, or click the line's two ends. Crossings count both ways.";
+  if (sketch()?.kind === "line") return "Drag across the path, or click the line's two ends. Crossings count both ways.";
+  if (sketch()?.kind === "length") return "Drag along something whose length you know, at the parts' height. Longer is more exact.";
   if (canClose()) return "Click more corners, or the first one again to close the zone.";
-  if (sketch) return "Click the zone's corners one by one, or drag a rectangle.";
-  return "Add a zone or a line, or drag a corner. An object counts where its bottom edge is. Then save.";
+  if (sketch()) return "Click the zone's corners one by one, or drag a rectangle.";
+  return "Add a zone, a line or a rule, or drag a corner. Then save.";
 }
 
 function annotate() {
   drawPlaces(state.draft);
-  if (sketch) path(sketch.points, "#6cb4ff", { width: 3 });
-  for (const { points } of [...shapes(), ...(sketch ? [sketch] : [])]) points.forEach((point) => dot(point, "#6cb4ff", 7));
+  if (state.draft.scale) drawScale(state.draft.scale);
+  if (sketch()) path(sketch().points, "#6cb4ff", { width: 3 });
+  for (const point of [...corners(), ...(sketch()?.points ?? [])]) dot(point, "#6cb4ff", 6);
 }
 
-export const placesScene = { active: () => state.draft, hint, tool: () => tool, picture: livePicture, annotate };
+// The draft keeps its own pixels, should the camera's size change meanwhile.
+const picture = () => state.shown && { ...livePicture(), width: state.draft.frame[0], height: state.draft.frame[1] };
+
+export const placesScene = { active: () => state.draft, hint, tool: () => tool, picture, annotate };
 
 const onClick = (id, work) => element(id).addEventListener("click", action(work));
-onClick("edit-places", () => {
-  const { zones, lines } = chosenCamera();
-  state.draft = structuredClone({ zones, lines });
-});
-onClick("new-zone", () => (sketch = { kind: "zones", points: [] }));
-onClick("new-line", () => (sketch = { kind: "lines", points: [] }));
+for (const [id, kind] of [["new-zone", "zone"], ["new-line", "line"], ["new-scale", "length"]]) {
+  onClick(id, () => {
+    state.draft.sketch = sketch()?.kind === kind ? null : { kind, points: [] };
+    element("stage").scrollIntoView({ block: "nearest" });
+  });
+  onUpdate(() => (element(id).ariaPressed = sketch()?.kind === kind));
+}
 onClick("finish-zone", finishSketch);
-onClick("cancel-places", () => (state.draft = sketch = null));
-onClick("save-places", async () => {
-  if (canClose()) finishSketch();
-  const { zones, lines } = await request("PUT", `zones?${forCamera(state.camera)}`, state.draft);
-  Object.assign(chosenCamera(), { zones, lines });
-  state.draft = sketch = null;
-});
+onClick("drop-sketch", () => Object.assign(state.draft, { sketch: null, problem: "" }));
+onClick("remove-scale", () => (state.draft.scale = null));
+element("scale-mm").addEventListener("input", action(({ target }) => (state.draft.scale.mm = target.valueAsNumber)));
 
 function createRow(row, shape) {
   const { lines, zones } = state.draft;
   const list = lines.includes(shape) ? lines : zones;
-  row.querySelector("input").addEventListener("input", ({ target }) => {
-    shape.name = target.value;
-    update();
-  });
+  const on = (selector, event, work) => row.querySelector(selector).addEventListener(event, action(work));
+  on("input", "input", ({ target }) => (shape.name = target.value));
+  on(".flip", "click", () => shape.points.reverse());
+  on(".remove", "click", () => list.splice(list.indexOf(shape), 1));
+  on(".centre", "change", ({ target }) => (shape.anchor = target.checked ? "centre" : "bottom"));
+  on(".trigger", "change", ({ target }) => (shape.trigger = target.checked));
   row.querySelector(".flip").hidden = list !== lines;
-  row.querySelector(".flip").addEventListener("click", action(() => shape.points.reverse()));
-  row.querySelector(".remove").addEventListener("click", action(() => list.splice(list.indexOf(shape), 1)));
+  row.querySelector(".trigger").parentElement.hidden = list === lines;
+}
+
+function renderRow(row, shape) {
+  const by = shape.anchor === "centre" ? "by the centre" : "by the bottom edge";
+  setValue(row.querySelector("input"), shape.name);
+  setText(row.querySelector("summary"), `Counts ${shape.classes.join(", ") || "all"} ${by}${shape.trigger ? ", and triggers" : ""}`);
+  renderClassChips(row.querySelector(".chips"), shape);
+  row.querySelector(".centre").checked = shape.anchor === "centre";
+  row.querySelector(".trigger").checked = Boolean(shape.trigger);
 }
 
 onUpdate(() => {
-  const camera = chosenCamera();
-  const count = (camera?.zones?.length ?? 0) + (camera?.lines?.length ?? 0);
-  show("place-editor", state.draft);
-  show("edit-places", !state.draft);
+  syncRows(element("place-drafts"), state.draft ? shapes() : [], { template: "place-draft", create: createRow, render: renderRow });
   show("finish-zone", canClose());
-  for (const id of ["new-zone", "new-line"]) show(id, !canClose());
-  element("new-zone").ariaPressed = sketch?.kind === "zones";
-  element("new-line").ariaPressed = sketch?.kind === "lines";
-  element("edit-places").disabled = !state.shown;
-  setText(element("edit-places"), count ? "Edit" : "Draw");
-  const fleeting = "These last until the server stops. Start it with --zones FILE to keep them.";
-  const empty = "A zone counts what is inside it, and a line what crosses it.";
-  setText(element("places-note"), count ? (camera.zones_file ? "" : fleeting) : empty);
-  syncRows(element("place-drafts"), state.draft ? shapes() : [], {
-    template: "place-draft",
-    create: createRow,
-    render: (row, shape) => setValue(row.querySelector("input"), shape.name),
-  });
+  if (!state.draft) return;
+  const known = state.draft.scale;
+  show("drop-sketch", sketch()?.points.length);
+  for (const id of ["new-zone", "new-line"]) show(id, !sketch()?.points.length);
+  show("scale-draft", known);
+  if (known?.mm > 0 && element("scale-mm").valueAsNumber !== known.mm) element("scale-mm").value = known.mm;
+  const pixel = known?.mm > 0 && `One pixel is ${short(known.mm / distance(...known.points))} mm.`;
+  setText(element("scale-note"), pixel || "With a known length, sizes and rules can be in millimetres.");
 });

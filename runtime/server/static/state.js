@@ -1,12 +1,15 @@
 // What the page knows. Every part changes it, then calls update(), and every part redraws itself from it.
+const chosen = new URLSearchParams(location.hash.slice(1)); // kept in the address, for reloads and bookmarks
+
 export const state = {
   status: null, // the server's last answer
   silent: false, // whether the server has stopped answering
-  camera: null, // the chosen camera's name, or null for the first
+  camera: chosen.get("camera"), // the chosen camera's name, or null for the first
+  view: chosen.get("view") ?? "live", // or "history"
   shown: null, // the newest picture, with its image and the legend of the step that made it
   notice: "", // why the user's last action failed
   frame: null, // a still picture that teaching has put on the stage, in place of the live one
-  draft: null, // the zones and lines, while they are being edited
+  draft: null, // the shapes and rules, while they are being edited
 };
 
 const renderers = [];

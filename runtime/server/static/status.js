@@ -1,11 +1,25 @@
 // The header, the cameras' tabs, and all that says whether the picture is live.
 import { element, setText, show, syncRows } from "./dom.js";
+import { short } from "./figures.js";
+import { fitted } from "./places.js";
 import { action, chosenCamera, isLive, onUpdate, state } from "./state.js";
+import { distance } from "./viewport.js";
 
-const chooseCamera = action((name) => {
-  if (name !== chosenCamera().name) Object.assign(state, { camera: name, shown: null });
-  state.frame = null;
-});
+function choose(changes) {
+  Object.assign(state, changes);
+  location.replace(`#${new URLSearchParams({ camera: state.camera ?? chosenCamera().name, view: state.view })}`);
+}
+
+const chooseCamera = action((camera) => choose({ camera, frame: null, ...(camera !== chosenCamera().name && { shown: null }) }));
+for (const tab of element("views").children) tab.addEventListener("click", action(() => choose({ view: tab.dataset.view })));
+
+function describeFrame(camera) {
+  if (!state.shown || state.frame || !camera) return "";
+  const { width, height } = state.shown.picture;
+  const known = fitted(camera, state.shown.picture).scale;
+  const pixel = known && `${short(known.mm / distance(...known.points))} mm a pixel`;
+  return [`${width} × ${height}`, pixel, camera.source].filter(Boolean).join(" · ");
+}
 
 function renderCameras({ cameras }) {
   syncRows(element("cameras"), cameras.length > 1 ? cameras : [], {
@@ -16,7 +30,8 @@ function renderCameras({ cameras }) {
       setText(tab.querySelector("bdi"), camera.name);
       tab.ariaPressed = camera === chosenCamera();
       tab.classList.toggle("down", Boolean(state.silent) || camera.stale);
-      tab.title = camera.stale ? "Not live" : "";
+      tab.classList.toggle("unsure", camera.state === "cannot judge");
+      tab.title = camera.stale ? "Not live" : camera.state === "cannot judge" ? "Cannot judge" : "";
       tab.disabled = Boolean(state.draft); // the zones in hand belong to this camera
     },
   });
@@ -48,5 +63,9 @@ onUpdate(() => {
   element("badge").className = frame ? "frozen" : stale ? "stale" : "";
   element("view").classList.toggle("stale", stale);
   show("zoom", frame || shown);
+  setText(element("frame-size"), describeFrame(chosenCamera()));
+  show("bar", status.teach || state.draft);
+  show("views", status.cameras.length);
+  for (const tab of element("views").children) tab.ariaPressed = tab.dataset.view === state.view;
   renderCameras(status);
 });

@@ -11,6 +11,7 @@ let centre = [0.5, 0.5]; // of the stage, in the picture's pixels
 let stageSize = [1, 1];
 
 export const pictureSize = () => size;
+export const isZoomed = () => zoom > 1;
 export const scale = () => zoom * Math.min(stageSize[0] / size[0], stageSize[1] / size[1]);
 export const toStage = (point) => point.map((value, axis) => (value - centre[axis]) * scale() + stageSize[axis] / 2);
 export const toPicture = (point) => point.map((value, axis) => (value - stageSize[axis] / 2) / scale() + centre[axis]);
