@@ -1,16 +1,15 @@
-"""Colours for mask values, and labels drawn as PNG masks and over images."""
+"""Labels drawn as PNG masks and over images."""
 
-import colorsys
 import io
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.palette import palette as palette
 from cil.runtime.answers.prediction import Prediction
-from cil.runtime.arrays import Array, Labels, Pixels
+from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.names import UNUSED_VALUE
 from cil.runtime.vision.lettering import legible, lettered
 
@@ -20,25 +19,16 @@ OPACITY = 0.5
 MAX_LEGEND_LINES = 12
 MAX_NAMED_OBJECTS = 100
 MAX_LETTERS = 40
-_PLATE = (20, 22, 28)
+_PLATE, _UNFAMILIAR = (20, 22, 28), (255, 255, 255)
 _LUMA, _MID_GREY = (0.299, 0.587, 0.114), 110
-_GOLDEN_TURN = 0.381966  # keeps the hues of any run of values far apart
-
-
-@cache
-def palette(count: int) -> Pixels:
-    """RGB [count, 3]. A value has the same colour in every step, and 0 is black."""
-    shades = [(0.75, 1.0), (0.95, 0.8), (0.5, 0.95)]
-    colours = [colorsys.hsv_to_rgb((0.53 + n * _GOLDEN_TURN) % 1, *shades[n // 5 % 3]) for n in range(count - 1)]
-    return np.asarray((255 * np.array([(0, 0, 0), *colours])).round(), np.uint8)
 
 
 def encode_mask(prediction: Prediction) -> bytes:
     """A palette PNG, or 16-bit grey once the model's values pass 254."""
     if len(prediction.names) > UNUSED_VALUE:
-        mask = Image.fromarray(prediction.labels.astype(np.uint16))
+        mask = Image.fromarray(prediction.stretch.of(prediction.small_labels.astype(np.uint16)))
     else:
-        mask = Image.fromarray(prediction.labels.astype(np.uint8))
+        mask = Image.fromarray(prediction.stretch.of(prediction.small_labels.astype(np.uint8)))
         mask.putpalette(palette(256).tobytes())
     return _encode_png(mask)
 
@@ -60,34 +50,71 @@ def encode_jpeg(image: Image.Image, quality: int = 90) -> bytes:
     return file.getvalue()
 
 
-def draw_overlay(frame: Pixels, prediction: Prediction, objects: Sequence[FoundObject] | None = None) -> Image.Image:
-    """The frame with each class tinted, each object outlined and named, and a legend.
+def draw_overlay(
+    frame: Pixels,
+    prediction: Prediction,
+    objects: Sequence[FoundObject] | None = None,
+    annotate: Callable[[Image.Image, "Tags"], None] | None = None,
+) -> Image.Image:
+    """The frame with each class tinted, each object and unfamiliar place outlined and named, and a legend.
 
-    `objects` stand in for the prediction's own, as those with a track's id do.
+    `objects` stand in for the prediction's own, as those with a track's id do. `annotate` draws before they are named.
     """
-    image, labels, colours = Image.fromarray(frame), prediction.labels, palette(len(prediction.names))
+    image, colours = Image.fromarray(frame), palette(len(prediction.names))
     objects = prediction.objects if objects is None else objects
-    if labels.ndim:
-        edges = _edges(_regions(labels, objects), stroke_width(image))
-        opacity = np.where(edges, np.uint8(255), np.uint8(255 * OPACITY)) * (labels > 0)
-        image = Image.composite(Image.fromarray(colours.take(labels, axis=0)), image, Image.fromarray(opacity))
-        areas = np.bincount(labels.ravel())
-        legend = [(value, areas[value] / labels.size) for value in np.argsort(-areas) if value and areas[value]]
+    if prediction.segments:
+        _tint(image, prediction, objects)
+        shares = prediction.stretch.areas(prediction.small_labels) / (image.width * image.height)
+        legend = [(value, shares[value]) for value in np.argsort(-shares) if value and shares[value]]
     else:
-        legend = [(int(labels), prediction.score or 0.0)]
+        legend = [(int(prediction.labels), prediction.score or 0.0)]
+    for place in prediction.unfamiliar_places:
+        _ring(image, place)
     tags = Tags(image)
     for row, (value, share) in enumerate(legend[:MAX_LEGEND_LINES]):
         words = _class_name(prediction, value), "<1%" if share < 0.01 else f"{share:.0%}"
         tags.put(words, 0, row * tags.height, swatch=tuple(colours[value].tolist()))
+    if annotate:
+        annotate(image, tags)
+    for place in prediction.unfamiliar_places[:MAX_NAMED_OBJECTS]:
+        _name(tags, place, ["unfamiliar"], _UNFAMILIAR)
     for found in objects[:MAX_NAMED_OBJECTS]:
-        x, y, _, height = found.box
         words = _class_name(prediction, found.value), "" if found.id is None else f"#{found.id}"
-        above, below = (y - tags.height, found.mask[: tags.height]), (y + height, found.mask[-tags.height :])
-        for top, nearest_rows in (above, below):
-            left = x + int(nearest_rows.any(axis=0).argmax())  # a sprawling object may be far from its box's corner
-            if tags.put(words, left, top, colour=tuple(colours[found.value].tolist())):
-                break
+        _name(tags, found, words, tuple(colours[found.value].tolist()))
     return image
+
+
+def _tint(image: Image.Image, prediction: Prediction, objects: Sequence[FoundObject]) -> None:
+    """Only the part of the frame that holds a class is visited."""
+    rows, columns = (np.flatnonzero(prediction.small_labels.any(axis=axis)) for axis in (1, 0))
+    if not len(rows):
+        return
+    margin = stroke_width(image)  # of background, in which the edges end
+    window = tuple(slice(max(0, lines[0] - margin), lines[-1] + 1 + margin) for lines in (rows, columns))
+    stretch = prediction.stretch.within((window[0], window[1]))
+    labels, (left, top, _, _) = stretch.of(prediction.small_labels[window]), stretch.box
+    regions = labels.copy()  # with a negative number for each object, so that an edge runs between two that touch
+    for number, found in enumerate(objects, start=1):
+        down, across = np.nonzero(found.mask)
+        regions[down + (found.box[1] - top), across + (found.box[0] - left)] = -number
+    opacity = np.where(_edges(regions, margin), np.uint8(255), np.uint8(255 * OPACITY)) * (labels > 0)
+    small_colours = palette(len(prediction.names)).take(prediction.small_labels[window], axis=0)
+    image.paste(Image.fromarray(stretch.of(small_colours)), (left, top), Image.fromarray(opacity))
+
+
+def _ring(image: Image.Image, place: FoundObject) -> None:
+    """White on black, which is no class's colour, and leaves what is inside to be seen."""
+    corners, width = [(x, y) for x, y in place.outline.tolist()], stroke_width(image)
+    for colour, extra in ("black", 3), (_UNFAMILIAR, 1):
+        ImageDraw.Draw(image).line([*corners, corners[0]], fill=colour, width=width + extra, joint="curve")
+
+
+def _name(tags: "Tags", found: FoundObject, words: Sequence[str], colour: Colour) -> None:
+    x, y, _, height = found.box
+    for top, nearest_rows in (y - tags.height, found.mask[: tags.height]), (y + height, found.mask[-tags.height :]):
+        left = x + int(nearest_rows.any(axis=0).argmax())  # a sprawling object may be far from its box's corner
+        if tags.put(words, left, top, colour=colour):
+            return
 
 
 def stroke_width(image: Image.Image) -> int:
@@ -127,15 +154,6 @@ def _class_name(prediction: Prediction, value: int) -> str:
     name = prediction.names[value]
     short = name if len(name) <= MAX_LETTERS else f"{name[: MAX_LETTERS - 3]}..."
     return legible(short, f"class {value}")
-
-
-def _regions(labels: Labels, objects: Sequence[FoundObject]) -> Array:
-    """The labels, with a negative number for each object, so that an edge runs between two that touch."""
-    regions = labels.astype(np.int32)
-    for number, found in enumerate(objects, start=1):
-        x, y, width, height = found.box
-        regions[y : y + height, x : x + width][found.mask] = -number
-    return regions
 
 
 def _edges(regions: Array, width: int) -> Array:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.stitching import TileVotes
 from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.model.manifest import ClassRecord
@@ -23,7 +24,7 @@ class Prediction:
     classes: tuple[ClassRecord, ...] = ()
     area_scale: float = 1.0  # the image's pixels for each of the model's
     small_confidence: Array | None = None
-    box_votes: Array | None = None  # [n, 6] from which `objects` come: mask value, score, left, top, right, bottom
+    box_votes: tuple[TileVotes, ...] = ()  # from which the objects of classes with learned boxes come
     given_stretch: Stretch | None = None  # None if the small planes have the image's size
     unfamiliarity: float | None = None  # above 1, the image shows what no good part did. None without good parts
     small_unfamiliar_map: Array | None = None

@@ -43,7 +43,7 @@ class LoadedStep:
         """Without `reuse`, every patch is computed. `clock` is the frame's time in seconds, by default the present."""
         reuse = reuse if self.reuses else None
         run = reuse.runner(self.engine, (self.region, frame.shape), clock) if reuse else self.engine.run
-        answer, stretch = self.region.small_answer(frame, run)
+        answer = self.region.small_answer(frame, run)
         area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
         return Prediction(
             answer.labels,
@@ -54,7 +54,7 @@ class LoadedStep:
             area_scale,
             answer.confidence,
             answer.box_votes,
-            stretch,
+            answer.stretch,
             computed=reuse.computed if reuse else 1.0,
             still=reuse is not None and reuse.still,
         )

@@ -8,8 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from cil.runtime.answers.stitching import stitch
-from cil.runtime.answers.stretch import Stretch
+from cil.runtime.answers.stitching import Stitched, stitch
 from cil.runtime.arrays import Pixels
 from cil.runtime.engines.engine import Answer
 from cil.runtime.errors import CilError
@@ -64,16 +63,18 @@ class Region:
 
     def answer(self, frame: Pixels, run: Callable[[Pixels], Answer]) -> Answer:
         """With labels at the frame's size."""
-        answer, stretch = self.small_answer(frame, run)
-        return Answer(stretch.of(answer.labels), None) if stretch else answer
+        answer = self.small_answer(frame, run)
+        return Answer(answer.stretch.of(answer.labels) if answer.stretch else answer.labels, answer.score)
 
-    def small_answer(self, frame: Pixels, run: Callable[[Pixels], Answer]) -> tuple[Answer, Stretch | None]:
+    def small_answer(self, frame: Pixels, run: Callable[[Pixels], Answer]) -> Stitched:
         """`run` gets the tiles in order. Votes are in the frame's pixels. Outside the region, every plane is 0."""
         x, y, across, down = self.box(frame)
         tiles = cut_into_tiles((x, y, across, down), self.tile_wh)
         answers = (run(frame[tile.rows.seen, tile.columns.seen]) for tile in tiles)
         first = next(answers)
-        return stitch(frame.shape[:2], tiles, chain([first], answers)) if first.labels.ndim else (first, None)
+        if first.labels.ndim:
+            return stitch(frame.shape[:2], tiles, chain([first], answers))
+        return Stitched(first.labels, first.score, None, (), first.extras, None)
 
 
 def _whole_numbers(value: TileLike) -> tuple[int, ...] | None:

@@ -1,18 +1,35 @@
 """Joining the answers of a frame's tiles into planes that stay at the model's size."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cil.runtime.answers.stretch import Stretch
-from cil.runtime.arrays import Array
+from cil.runtime.arrays import Array, Labels
 from cil.runtime.engines.engine import Answer
 from cil.runtime.vision.images import resize_labels
 from cil.runtime.vision.tiles import Span, Tile
 
-MIN_VOTE = 0.05  # a cell with a lower score has no say in any box
+MIN_VOTE = 0.1  # a cell with a lower score has no say in any box
+
+
+class TileVotes(NamedTuple):
+    votes: Array  # [n, 6] mask value, score, left, top, right, bottom, in the frame's pixels
+    kept: Array  # [n] whether the cell lies in the part of the tile that is kept
+    seen: Array  # the tile's left, top, right and bottom
+
+
+class Stitched(NamedTuple):
+    """A frame's answer. A classifier's has no stretch."""
+
+    labels: Labels
+    score: float | None
+    confidence: Array | None
+    box_votes: tuple[TileVotes, ...]  # empty without learned boxes
+    extras: Mapping[str, Array]  # planes are joined as the labels are, and all else is stacked by tile
+    stretch: Stretch | None
 
 
 class _Axis(NamedTuple):
@@ -23,7 +40,7 @@ class _Axis(NamedTuple):
     targets: dict[int, slice]  # where those lie in the joined plane
 
 
-def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[Answer]) -> tuple[Answer, Stretch]:
+def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[Answer]) -> Stitched:
     """One answer for the frame, from each tile's. Outside the tiles, every plane is 0."""
     planes: dict[str, Array] = {}
     votes, measures = [], defaultdict(list)
@@ -46,8 +63,7 @@ def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[A
             votes.append(_votes_in_frame(tile, answer.box_votes))
     labels, confidence = planes.pop("labels"), planes.pop("confidence", None)
     extras = planes | {name: np.stack(by_tile) for name, by_tile in measures.items()}
-    joined = Answer(labels, None, confidence, np.concatenate(votes) if votes else None, extras)
-    return joined, Stretch(rows.edges, columns.edges)
+    return Stitched(labels, None, confidence, tuple(votes), extras, Stretch(rows.edges, columns.edges))
 
 
 def _axis(frame_length: int, spans: Sequence[Span], lines: int) -> _Axis:
@@ -68,10 +84,11 @@ def _lines(plane: Array, chosen: Array, axis: int) -> Array:
     return plane if len(chosen) == plane.shape[axis] else plane.take(chosen, axis)
 
 
-def _votes_in_frame(tile: Tile, grid: Array) -> Array:
-    """[rows, columns, 6] with corners as shares of the tile, to [n, 6] with corners in the frame's pixels."""
+def _votes_in_frame(tile: Tile, grid: Array) -> TileVotes:
+    """`grid` is [rows, columns, 6], with corners as shares of the tile."""
     rows, columns = tile
-    kept = np.outer(rows.keeps(grid.shape[0]), columns.keeps(grid.shape[1]))
-    votes = grid[kept & (grid[..., 1] > MIN_VOTE)]
-    votes[:, 2:] = votes[:, 2:] * ([columns.length, rows.length] * 2) + [columns.seen.start, rows.seen.start] * 2
-    return votes
+    seen = np.array([columns.seen.start, rows.seen.start, columns.seen.stop, rows.seen.stop])
+    voting = grid[..., 1] > MIN_VOTE
+    votes = grid[voting]
+    votes[:, 2:] = votes[:, 2:] * ([columns.length, rows.length] * 2) + seen[[0, 1, 0, 1]]
+    return TileVotes(votes, np.outer(rows.keeps(grid.shape[0]), columns.keeps(grid.shape[1]))[voting], seen)

@@ -23,11 +23,11 @@ class Stretch:
 
     @cached_property
     def heights(self) -> Array:
-        return np.diff(self.row_edges)
+        return self.row_edges[1:] - self.row_edges[:-1]
 
     @cached_property
     def widths(self) -> Array:
-        return np.diff(self.column_edges)
+        return self.column_edges[1:] - self.column_edges[:-1]
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -39,6 +39,11 @@ class Stretch:
         rows, columns = window
         return Stretch(self.row_edges[rows.start : rows.stop + 1], self.column_edges[columns.start : columns.stop + 1])
 
+    def window(self, corners: Array) -> Window:
+        """The nearest to a rectangle of the frame: left, top, right and bottom."""
+        left, top, right, bottom = corners.tolist()
+        return _nearest(self.row_edges, top, bottom), _nearest(self.column_edges, left, right)
+
     def of(self, plane: Array) -> Array:
         return plane.repeat(self.widths, axis=1).repeat(self.heights, axis=0)
 
@@ -46,7 +51,11 @@ class Stretch:
         """The sum of the stretched plane. For a mask, that is its area."""
         return float(self.heights @ (plane @ self.widths))
 
-    def areas(self, labels: Array, weights: Array | None = None) -> Array:
-        """The frame's pixels of each mask value. `weights` stands in for each small pixel's area."""
-        weights = np.outer(self.heights, self.widths) if weights is None else weights
-        return np.bincount(labels.ravel(), weights.ravel()).astype(np.int64)
+    def areas(self, labels: Array) -> Array:
+        """The frame's pixels of each mask value."""
+        return np.bincount(labels.ravel(), np.outer(self.heights, self.widths).ravel()).astype(np.int64)
+
+
+def _nearest(edges: Array, start: float, stop: float) -> slice:
+    first, last = np.interp((start, stop), edges, np.arange(len(edges))).tolist()
+    return slice(round(first), round(last))

@@ -29,7 +29,7 @@ class Answer(NamedTuple):
     labels: Labels  # [H, W], or 0-d for classification
     score: float | None
     confidence: Array | None = None  # [H, W] the probability of each pixel's label. Heads of format 1 give none
-    box_votes: Array | None = None  # [n, 6] mask value, score, left, top, right, bottom; None without learned boxes
+    box_votes: Array | None = None  # [rows, columns, 6] mask value, score, and corners as shares of the frame
     extras: Mapping[str, Array] = {}  # the head's other outputs
 
 
@@ -134,10 +134,7 @@ class Engine:
             raise DamagedModel(f"The step in {where} gives a label that has no name. Go back with: cil undo")
 
     def run(self, frame: Pixels) -> Answer:
-        """RGB [H, W, 3] of any size, to labels at the model's size. Threads may share an engine.
-
-        `box_votes` is still the head's own [rows, columns, 6], with corners as shares of the frame.
-        """
+        """RGB [H, W, 3] of any size, to labels at the model's size. Threads may share an engine."""
         with self.trunk.turn:
             return self.answer(self.trunk.run(frame))
 

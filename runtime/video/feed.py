@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cil.runtime.arrays import Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.subscribers import Subscribers
+from cil.runtime.video.backlog import Backlog
 from cil.runtime.video.reader import VideoFrame
 from cil.runtime.video.sources import Source
 
@@ -38,6 +39,7 @@ class Feed:
         self._due = self._recording_clock = 0.0
         self._newest: Frame | None = None
         self._overdue = math.inf  # when the frame that has been asked for is late
+        self._backlog = Backlog()
         self._change = threading.Condition()
 
     def take(self) -> Frame | None:
@@ -117,7 +119,8 @@ class Feed:
                 last_time, self._recording_clock = item.time, self._recording_clock + gap
                 yield item.pixels, self._recording_clock, time.monotonic()
             else:
-                yield item, time.monotonic(), asked if self.source.lossless else time.monotonic()
+                now = time.monotonic()
+                yield item, now, asked if self.source.lossless else self._backlog.arrival(now)
             self._overdue = time.monotonic() + SILENCE_SECONDS
 
     def _timed(self, stop: threading.Event, gap: float) -> Iterator[tuple[Pixels | VideoFrame, float]]:

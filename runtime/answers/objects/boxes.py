@@ -1,70 +1,69 @@
-"""Objects from the cells' votes for boxes, for the classes whose labels told objects apart.
+"""Objects of the classes whose labels told objects apart: each voted box, with its own pixels."""
 
-docs/objects.md gives the same steps for other runtimes.
-"""
-
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from cil.runtime.answers.objects.found import FoundObject
-from cil.runtime.answers.stretch import Stretch
+from cil.runtime.answers.objects.votes import Box, voted_boxes
+from cil.runtime.answers.stitching import TileVotes
+from cil.runtime.answers.stretch import Stretch, Window
 from cil.runtime.arrays import Array, Labels
 
-MIN_VOTE = 0.1  # a cell with a lower score has no say
-MIN_SCORE = 0.3  # of an object's best cell, which a thin or half-hidden object only partly fills
-SAME_OBJECT_IOU = 0.3  # the votes that overlap the best by more are averaged into its box
-MIN_SUPPORT = 1.0  # the sum of those votes' scores
+MIN_EXTENT = 0.6  # a box whose pixels span less of its area is drawn tightly around them
+SAME_THING_IOU = 0.7  # of two classes' boxes, beyond which the one with far fewer pixels is the other's fringe
+FRINGE_SHARE = 0.5  # of the other's pixels
 
 
-def boxed_objects(labels: Labels, names: Mapping[int, str], votes: Array, stretch: Stretch) -> Iterator[FoundObject]:
-    """`votes` [N, 6]: mask value, score, left, top, right and bottom, in the frame's pixels."""
-    votes = votes[votes[:, 1] > MIN_VOTE]
-    for value in np.unique(votes[:, 0]).astype(int).tolist():
-        if value in names:
-            own = votes[votes[:, 0] == value]
-            yield from _with_pixels(labels, value, names[value], list(fuse(own[:, 1], own[:, 2:])), stretch)
-
-
-def fuse(scores: Array, corners: Array) -> Iterator[tuple[float, Array]]:
-    """Non-maximum suppression with box voting: each object's score and corners, best first.
-
-    A vote counts once, or else the cells between two objects would make a third from their neighbours' votes.
-    """
-    left, top, right, bottom = np.ascontiguousarray(corners.T)
-    areas, contenders = (right - left) * (bottom - top), scores.copy()
-    while contenders[best := contenders.argmax()] > MIN_SCORE:
-        shared_width = (np.minimum(right, right[best]) - np.maximum(left, left[best])).clip(min=0)
-        shared = shared_width * (np.minimum(bottom, bottom[best]) - np.maximum(top, top[best])).clip(min=0)
-        ious = shared / (areas + areas[best] - shared).clip(min=1e-6)
-        weights = contenders * (ious > SAME_OBJECT_IOU)
-        contenders[ious > SAME_OBJECT_IOU] = contenders[best] = 0
-        if weights.sum() > MIN_SUPPORT:
-            yield float(scores[best]), weights @ corners / weights.sum()
+def boxed_objects(
+    labels: Labels, names: Mapping[int, str], tiles: Sequence[TileVotes], stretch: Stretch, regions: list[FoundObject]
+) -> list[FoundObject]:
+    """`regions` are the other classes' objects."""
+    voted = np.unique(np.concatenate([tile.votes[:, 0] for tile in tiles])).astype(int).tolist()
+    pairs = [
+        pair
+        for value in voted
+        if value in names
+        for pair in _with_pixels(labels, value, names[value], voted_boxes(tiles, value, labels, stretch), stretch)
+    ]
+    return _without_fringes(pairs, regions) if pairs else []
 
 
 def _with_pixels(
-    labels: Labels, value: int, name: str, boxes: list[tuple[float, Array]], stretch: Stretch
-) -> Iterator[FoundObject]:
+    labels: Labels, value: int, name: str, boxes: list[Box], stretch: Stretch
+) -> Iterator[tuple[Box, FoundObject]]:
     """A pixel of the class goes to the box in which it lies most centrally. A box without any is no object."""
     owners, distances = np.full(labels.shape, -1, np.int32), np.full(labels.shape, np.inf, np.float32)
-    windows = []
-    for index, (_, corners) in enumerate(boxes):
-        left, right = _nearest_edges(stretch.column_edges, corners[0::2])
-        top, bottom = _nearest_edges(stretch.row_edges, corners[1::2])
-        windows.append(window := np.s_[top:bottom, left:right])
-        distance = _off_centre(bottom - top)[:, None] + _off_centre(right - left)
+    windows = [stretch.window(box.corners) for box in boxes]
+    for index, window in enumerate(windows):
+        height, width = distances[window].shape
+        distance = _off_centre(height)[:, None] + _off_centre(width)
         nearer = distance < distances[window]
         np.copyto(owners[window], index, where=nearer)
         np.copyto(distances[window], distance, where=nearer)
-    for index, ((score, _), window) in enumerate(zip(boxes, windows, strict=True)):
-        mask = (owners[window] == index) & (labels[window] == value)
-        if mask.any():
-            yield FoundObject.of(name, value, score, mask, stretch.within(window))
+    for index, (box, window) in enumerate(zip(boxes, windows, strict=True)):
+        if (mask := (owners[window] == index) & (labels[window] == value)).any():
+            fitted = _fitted(mask)
+            yield box, FoundObject.of(name, value, box.score, mask[fitted], stretch.within(window).within(fitted))
 
 
-def _nearest_edges(edges: Array, places: Array) -> list[int]:
-    return list(np.interp(places, edges, np.arange(len(edges))).round().astype(int).tolist())
+def _fitted(mask: Array) -> Window:
+    """The voted box is steadier than the mask's extent, and holds what a neighbour hides. So it stays if it fits."""
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    extent = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return extent if mask[extent].size < MIN_EXTENT * mask.size else np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
+
+
+def _without_fringes(pairs: list[tuple[Box, FoundObject]], regions: list[FoundObject]) -> list[FoundObject]:
+    """Where two classes claim one thing, the loser keeps a few pixels along its edge, and votes for all of it."""
+    around_regions = [(x, y, x + width, y + height) for x, y, width, height in (found.box for found in regions)]
+    corners = np.array([*(box.corners for box, _ in pairs), *around_regions])
+    values, areas = np.array([(found.value, found.area) for found in (*(found for _, found in pairs), *regions)]).T
+    sides = np.minimum(corners[:, None, 2:], corners[:, 2:]) - np.maximum(corners[:, None, :2], corners[:, :2])
+    shared, sizes = sides.clip(min=0).prod(axis=2), (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+    same_thing = (shared > SAME_THING_IOU * (sizes[:, None] + sizes - shared)) & (values[:, None] != values)
+    is_fringe = (same_thing & (areas[:, None] < FRINGE_SHARE * areas)).any(axis=1)
+    return [found for (_, found), fringe in zip(pairs, is_fringe, strict=False) if not fringe]
 
 
 def _off_centre(length: int) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cil.runtime.answers.objects.boxes import boxed_objects
 from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.objects.regions import connected_regions
+from cil.runtime.answers.stitching import TileVotes
 from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array, Labels
 from cil.runtime.model.manifest import ClassRecord
@@ -22,14 +23,16 @@ def find_objects(
     confidence: Array | None,
     stretch: Stretch,
     classes: Sequence[ClassRecord],
-    votes: Array | None,
+    votes: Sequence[TileVotes],
     area_scale: float,
 ) -> tuple[FoundObject, ...]:
     """Largest first. The planes are small, and the objects are in the frame's pixels."""
     names = countable_classes(classes)
-    boxed = {record.value for record in classes if record.boxed and votes is not None}
+    boxed = {record.value for record in classes if record.boxed and votes}
     unboxed_names = {value: name for value, name in names.items() if value not in boxed}
-    found = list(connected_regions(labels, unboxed_names, confidence, MIN_REGION * area_scale, stretch))
-    if votes is not None:
-        found += boxed_objects(labels, {value: names[value] for value in boxed & names.keys()}, votes, stretch)
+    found = list(
+        connected_regions(labels, unboxed_names, confidence, MIN_REGION * area_scale, stretch, across_gaps=True)
+    )
+    if votes:
+        found += boxed_objects(labels, {value: names[value] for value in boxed & names.keys()}, votes, stretch, found)
     return tuple(sorted(found, key=lambda item: item.area, reverse=True))

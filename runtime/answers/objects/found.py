@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from cil.runtime.answers.stretch import Stretch
 from cil.runtime.arrays import Array
 
@@ -42,6 +40,5 @@ class FoundObject:
 
         if "outline" not in self._made:
             stretch = self.stretch or Stretch.none(self.small_mask.shape, self.box[:2])
-            columns, rows = outline_of(self.small_mask).T
-            self._made["outline"] = np.stack([stretch.column_edges[columns], stretch.row_edges[rows]], axis=1)
+            self._made["outline"] = outline_of(self.small_mask, stretch)
         return self._made["outline"].copy()

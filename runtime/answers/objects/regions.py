@@ -1,17 +1,25 @@
-"""Objects as connected regions, for the classes whose labels never told objects apart."""
+"""Objects as regions of the mask, for the classes whose labels never told objects apart."""
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 from scipy import ndimage
 
 from cil.runtime.answers.objects.found import FoundObject
+from cil.runtime.answers.objects.gaps import join_pieces
 from cil.runtime.answers.objects.outline import EIGHT_NEIGHBOURS
-from cil.runtime.answers.stretch import Stretch
+from cil.runtime.answers.stretch import Stretch, Window
 from cil.runtime.arrays import Array, Labels
 
 
 def connected_regions(
-    labels: Labels, names: Mapping[int, str], confidence: Array | None, min_area: float, stretch: Stretch | None = None
+    labels: Labels,
+    names: Mapping[int, str],
+    confidence: Array | None,
+    min_area: float,
+    stretch: Stretch | None = None,
+    *,
+    across_gaps: bool = False,
 ) -> Iterator[FoundObject]:
     """Of the mask values in `names`. The score is the mean confidence, or 1 for a model that gives none."""
     if not names:
@@ -20,11 +28,26 @@ def connected_regions(
     for value, extent in enumerate(ndimage.find_objects(labels, max(names)), 1):
         if extent is None or value not in names:
             continue
-        regions, _ = ndimage.label(labels[extent] == value, EIGHT_NEIGHBOURS)
-        for number, (rows, columns) in enumerate(ndimage.find_objects(regions), 1):
-            mask = regions[rows, columns] == number
-            own = stretch.within(extent).within((rows, columns))
-            if own.total(mask) < min_area:
+        pieces, count = ndimage.label(labels[extent] == value, EIGHT_NEIGHBOURS)
+        windows, around = ndimage.find_objects(pieces), stretch.within(extent)
+        masks = [pieces[window] == number for number, window in enumerate(windows, 1)]
+        whole = np.array([around.within(at).total(mask) >= min_area for at, mask in zip(windows, masks, strict=True)])
+        groups = [[index] for index in range(count)]
+        if across_gaps and count > 1:
+            groups = join_pieces(pieces, windows, np.array(list(map(np.count_nonzero, masks))), whole)
+        for group in groups:
+            if not whole[group].any():
                 continue
-            score = 1.0 if confidence is None else float(confidence[extent][rows, columns][mask].mean())
-            yield FoundObject.of(names[value], value, score, mask, own)
+            window, mask = windows[group[0]], masks[group[0]]
+            if len(group) > 1:
+                window = _around([windows[index] for index in group])
+                mask = np.isin(np.arange(-1, count), group).take(pieces[window])
+            score = 1.0 if confidence is None else float(confidence[extent][window][mask].mean())
+            yield FoundObject.of(names[value], value, score, mask, around.within(window))
+
+
+def _around(windows: list[Window]) -> Window:
+    rows, columns = (
+        slice(min(s.start for s in spans), max(s.stop for s in spans)) for spans in zip(*windows, strict=True)
+    )
+    return rows, columns

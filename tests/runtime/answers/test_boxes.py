@@ -1,7 +1,6 @@
 """Objects from the cells' votes, and the manual's examples."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from support import RED, toy_step
 
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.region import Region
+from cil.runtime.answers.stitching import TileVotes
 from cil.runtime.engines.engine import Answer
 from cil.runtime.model.manifest import ClassRecord
 
@@ -23,12 +23,12 @@ PAGE = (Path(__file__).parents[3] / "docs" / "objects.md").read_text("utf-8")
 LOOP, SUPERVISION, OTHER_RUNTIME = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-def ideal_head(view, noise=1.0):
+def ideal_head(view, noise=1.0, boxes=TOUCHING):
     """The answer for a part of `frame()`, whose pixels hold their own place and label. A cell is 4 pixels."""
     (height, width), (left, top) = view.shape[:2], view[0, 0, :2].tolist()
     y, x = np.mgrid[top + 2 : top + height : 4, left + 2 : left + width : 4]
     grid, rng = np.zeros((*x.shape, 6), np.float32), np.random.default_rng(0)
-    for box in TOUCHING:
+    for box in boxes:
         across, down = np.sort([x - box[0], box[2] - x], 0), np.sort([y - box[1], box[3] - y], 0)
         centredness = np.sqrt((across[0] / across[1]).clip(0) * (down[0] / down[1]).clip(0))
         own = centredness > grid[..., 1]
@@ -37,19 +37,27 @@ def ideal_head(view, noise=1.0):
     return Answer(view[..., 2].astype(np.int32), None, None, grid)
 
 
-def frame():
+def frame(boxes=TOUCHING):
     y, x = np.indices((96, 160))
     labels = np.zeros_like(x)
-    for left, top, right, bottom in TOUCHING:
+    for left, top, right, bottom in boxes:
         labels[top:bottom, left:right] = CELL.value
     labels[70:80, 10:150] = SMEAR.value
     return np.stack([x, y, labels], -1).astype(np.uint8)
 
 
 def predicted(region=None, classes=(CELL, SMEAR)):
-    answer, stretch = (region or Region()).small_answer(frame(), ideal_head)
+    answer = (region or Region()).small_answer(frame(), ideal_head)
     names = "background", "cell", "smear"
-    return Prediction(answer.labels, names, None, "", classes, box_votes=answer.box_votes, given_stretch=stretch)
+    return Prediction(answer.labels, names, None, "", classes, box_votes=answer.box_votes, given_stretch=answer.stretch)
+
+
+def voted(labels, votes, classes=(CELL,)):
+    votes = np.array(votes, np.float32).reshape(-1, 6)
+    tile = TileVotes(votes, np.ones(len(votes), bool), np.array([0, 0, *labels.shape[::-1]]))
+    return Prediction(
+        labels.astype(np.int32), ("background", "cell", "smear"), None, "", classes, box_votes=(tile,)
+    ).objects
 
 
 def corners_of(objects):
@@ -88,7 +96,43 @@ def test_without_learned_boxes_they_are_one_region_and_uncountable_ones_are_none
     ],
 )
 def test_weak_and_empty_votes_make_no_object(votes):
-    assert replace(predicted(classes=(CELL,)), box_votes=np.array(votes, np.float32).reshape(-1, 6)).objects == ()
+    assert voted(frame()[..., 2], votes) == ()
+
+
+def test_objects_longer_than_a_tile_are_whole_and_their_neighbours_stay_apart():
+    planks = [(8, 8, 152, 24), (8, 24, 152, 40), (8, 44, 80, 60), (80, 44, 152, 60)]
+
+    def seeing_only_its_tile(view):
+        (left, top), (right, bottom) = view[0, 0, :2].tolist(), (view[-1, -1, :2] + 1).tolist()
+        cut = np.clip(planks, (left, top) * 2, (right, bottom) * 2)
+        return ideal_head(view, 0, [box for box in cut.tolist() if box[0] < box[2] and box[1] < box[3]])
+
+    answer = Region(None, (64, 96)).small_answer(frame(planks), seeing_only_its_tile)
+    prediction = Prediction(answer.labels, ("", "cell"), None, "", (CELL,), box_votes=answer.box_votes)
+    assert corners_of(prediction.objects).tolist() == sorted(map(list, planks))
+
+
+def test_a_box_far_larger_than_its_pixels_is_drawn_around_them():
+    labels = np.zeros((96, 160))
+    labels[20:40, 30:50] = 1
+    assert [item.box for item in voted(labels, [[1, 0.9, 10, 10, 90, 80]] * 9)] == [(30, 20, 20, 20)]
+    assert [item.box for item in voted(labels, [[1, 0.9, 29, 19, 51, 41]] * 9)] == [(29, 19, 22, 22)]
+
+
+@pytest.mark.parametrize("boxed", [True, False])
+def test_the_fringe_that_one_class_keeps_of_anothers_object_is_no_object(boxed):
+    labels, classes = np.zeros((96, 160)), (CELL, replace_fields(SMEAR, boxed=boxed))
+    labels[10:80, 10:90], labels[12:78, 12:88] = 1, 2
+    votes = [[value, 0.9, 10, 10, 90, 80] for value in (1, 2)] * 9
+    assert [item.name for item in voted(labels, votes, classes)] == ["smear"]
+    labels[12:78, 12:88], labels[30:60, 30:60] = 1, 2  # one thing on another
+    votes = [[1, 0.9, 10, 10, 90, 80], [2, 0.9, 30, 30, 60, 60]] * 9
+    assert [item.name for item in voted(labels, votes, classes)] == ["cell", "smear"]
+
+
+def test_a_classs_own_threshold_leaves_weak_objects_out():
+    prediction = predicted(classes=(replace_fields(CELL, min_score=0.8), SMEAR))
+    assert (len(prediction.objects), len(prediction.candidates)) == (3, 4)
 
 
 def test_the_manuals_decoding_gives_the_same_boxes():
