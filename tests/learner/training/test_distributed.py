@@ -19,7 +19,8 @@ def test_two_processes_agree_and_store_the_statistics_of_one(start, monkeypatch)
         port = probe.getsockname()[1]
     script = Path(__file__).with_name("two_processes.py")
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", script]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(script.parents[1])}
+    path = os.pathsep.join(filter(None, [str(script.parents[2]), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": path}
     command = [sys.executable, "-m", *launch, *(path for pair in pairs.values() for path in pair)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
