@@ -1,10 +1,9 @@
-"""What objects, several cameras, a still scene and a lost broker cost.
+"""What several cameras, a still scene and a lost broker cost.
 
-    python benchmarks/cameras.py MODEL VIDEO {frame,four,still,broker}... [--seconds 30]
+    python benchmarks/cameras.py MODEL VIDEO {four,still,broker}... [--seconds 30]
 
-frame: all the work on a frame with four zones and a line, up to its event's JSON, against the engine's part of it.
 four: one camera and then four play VIDEO in a real server.
-still: VIDEO's first frame with fresh noise in every frame, with and without skipping. One forced look is included.
+still: VIDEO's first frame with fresh noise in every frame, with and without patch reuse.
 broker: mosquitto is killed and started again while two cameras run.
 """
 
@@ -20,24 +19,12 @@ from contextlib import contextmanager
 from itertools import islice, takewhile
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import psutil
 from serving import Server, serving
 
-from cil.runtime.answers.predictor import LoadedStep
-from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Pixels
-from cil.runtime.cameras import LOOK_EVERY_SECONDS
-from cil.runtime.cameras.config import read_camera_view
-from cil.runtime.cameras.result import FrameResult
-from cil.runtime.cameras.stillness import block_means, has_changed
-from cil.runtime.engines.engine import Answer
-from cil.runtime.model.folder import ModelFolder
-from cil.runtime.scenes.scene import Scene
-from cil.runtime.sinks.findings import describe_result
 from cil.runtime.video import VideoFile, VideoWriter
-from cil.runtime.video.feed import Frame
 
 FRAMES = 20
 NOISE_SIGMA = 4  # levels of 255
@@ -46,28 +33,6 @@ NOISE_SIGMA = 4  # levels of 255
 class Bench:
     def __init__(self, model: Path, video: Path, work: Path, seconds: float) -> None:
         self._model, self._video, self._work, self._seconds = model, VideoFile(video.resolve()), work, seconds
-
-    def frame(self) -> None:
-        step = LoadedStep.open(ModelFolder(self._model), "cpu", Region())
-        scene = Scene(read_camera_view(self._site(self._video.path, 1)).layout)
-        run, in_engine, whole = step.engine.run, [], []
-
-        def timed(pixels: Pixels) -> Answer:
-            start, answer = time.perf_counter(), run(pixels)
-            in_engine.append(time.perf_counter() - start)
-            return answer
-
-        setattr(step.engine, "run", timed)  # noqa: B010
-        for frame in islice(self._video.frames(), FRAMES + 2):
-            start, prediction = time.perf_counter(), step.predict(frame.pixels)
-            has_changed(*(block_means(frame.pixels, prediction.area_scale**0.5) for _ in range(2)))
-            tally = scene.update(prediction, frame.time)
-            msgspec.json.encode(
-                describe_result(FrameResult("a", 1, Frame(frame.pixels, 0, 0), step, prediction, tally))
-            )
-            whole.append(time.perf_counter() - start)
-        bare, full = (1000 * np.mean(times[2:]) for times in (in_engine, whole))
-        print(f"A frame: {full:.0f} ms, of which the engine takes {bare:.0f}: {full / bare:.3f} times")
 
     def four(self) -> None:
         for count in (1, 4):
@@ -82,10 +47,10 @@ class Bench:
         clip = self._clip(pixels.round().clip(0, 255).astype(np.uint8) for pixels in noisy)
         start, count = time.process_time(), sum(1 for _ in VideoFile(clip))
         print(f"Decoding alone: {(time.process_time() - start) / count * self._video.rate:.1%} of a core")
-        for name, look_every in {"Every frame": 0, "Skipping": LOOK_EVERY_SECONDS}.items():
-            with serving("--model", self._model, "--source", clip, "--look-every", look_every) as server:
-                frames, cpu, wall = self._measure(server, warm_up=4, seconds=max(self._seconds, look_every))
-            print(f"{name}: {cpu / wall:.1%} of a core, for {frames / wall:.1f} results a second")
+        for flag in ("--no-reuse", "--reuse"):
+            with serving("--model", self._model, "--source", clip, flag) as server:
+                frames, cpu, wall = self._measure(server, warm_up=4)
+            print(f"{flag}: {cpu / wall:.1%} of a core, for {frames / wall:.1f} results a second")
 
     def broker(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as spare:
@@ -182,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("video", type=Path)
-    parser.add_argument("parts", nargs="+", choices=["frame", "four", "still", "broker"])
+    parser.add_argument("parts", nargs="+", choices=["four", "still", "broker"])
     parser.add_argument("--seconds", type=float, default=30)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

@@ -24,7 +24,12 @@ def read_precision(text: str, source: str) -> Precision:
 
 
 def gpu_precision() -> Precision:
-    return read_precision(os.environ.get("CIL_PRECISION") or "fp16", "CIL_PRECISION")
+    return "fp16" if _asks_for_bf16() else read_precision(os.environ.get("CIL_PRECISION") or "fp16", "CIL_PRECISION")
+
+
+def _asks_for_bf16() -> bool:
+    """What bf16 costs in accuracy has not been measured, so a CPU takes it only when asked."""
+    return os.environ.get("CIL_PRECISION", "").lower() == "bf16"
 
 
 def _trt(precision: Precision) -> Backend:
@@ -62,7 +67,7 @@ def open_engine(snapshot: Snapshot, name: str, *, threads: int | None = None, ea
         from cil.runtime.engines.openvino import OpenVinoBackend
 
         return Engine(OpenVinoBackend(bf16=_bf16_is_allowed(), threads=threads), snapshot, earlier)
-    for candidate in _faster_than_cpu(snapshot.manifest) if name == "auto" else ():
+    for candidate in _faster_than_cpu() if name == "auto" else ():
         try:
             return open_engine(snapshot, candidate, threads=threads, earlier=earlier)
         except EngineRefused as error:
@@ -74,18 +79,16 @@ def has_transformer(manifest: Manifest) -> bool:
     return manifest.settings.backbone.startswith("dinov2")
 
 
-def _faster_than_cpu(manifest: Manifest) -> Iterator[str]:
+def _faster_than_cpu() -> Iterator[str]:
     if find_gpu():
         yield from GPU_BACKENDS
-    # In fp32 OpenVINO gains too little to pay for its slower start. bf16 moves a few labels, so a model of format 1
-    # keeps the engine that it has always had, and so do the backbones whose accuracy in bf16 is not known.
-    suits_bf16 = manifest.format > 1 and has_transformer(manifest)
-    if suits_bf16 and find_spec("openvino") and _bf16_is_allowed():
+    # In fp32 OpenVINO gains too little to pay for its slower start.
+    if _bf16_is_allowed() and find_spec("openvino"):
         yield "openvino"
 
 
 def _bf16_is_allowed() -> bool:
-    return has_bf16() and gpu_precision() != "fp32"
+    return _asks_for_bf16() and has_bf16()
 
 
 def _on_gpu(name: str, snapshot: Snapshot, earlier: Engine | None) -> Engine:

@@ -62,19 +62,19 @@ class Trunk:
         with self._loading:
             if self.has_partial and self._partial is None:
                 try:
-                    self._partial = self.load_partial()
+                    self.load_partial()
                 except CilError as error:
                     log.warning("Every frame gets the whole pass. %s", error)
                     self.has_partial = False
         return self._partial
 
-    def load_partial(self) -> Stage:
+    def load_partial(self) -> None:
         from cil.runtime.engines.partial import partial_graph
 
         stage = self.backend.load(partial_graph(self._snapshot.read("backbone")), "partial")
         if self.backend.needs_checks:
             check_partial(self.backend, stage, self.probe, math.prod(self.grid_wh))
-        return stage
+        self._partial = stage
 
     def suits(self, engine: "Engine") -> bool:
         return (self.backend.name, self.graph_hash) == (engine.name, engine.snapshot.manifest.objects["backbone"])

@@ -19,7 +19,8 @@ from cil.export.sample import sample_step
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.trt import TrtBackend
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import sha256
+from cil.runtime.model.folder import ModelFolder, sha256
+from cil.runtime.model.store import Store
 
 NAMES = ["background", "red", 'gr"ün\\ 🌱', "blue"]
 needs_builder = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
@@ -129,3 +130,13 @@ def test_the_onnx_file_has_the_outputs_that_the_manual_lists():
     assert confidence.min() > 0 and confidence.max() <= 1
     assert (boxes[..., 2:4] < boxes[..., 4:]).all()
     assert np.allclose(session.run(["boxes"], {"image": images[1:]})[0], boxes[1:], atol=1e-3)
+
+
+def test_a_model_that_sees_tiles_is_exported_only_for_single_tiles(tmp_path):
+    step = ModelFolder(model := toy(tmp_path)).load()
+    tiled = structs.replace(step.manifest, settings=structs.replace(step.manifest.settings, tile=(120, 80)))
+    with step.folder.writing() as writer:
+        writer.commit(Store(tiled, step.tensors), {})
+    with pytest.raises(CilError, match=r"tiles of 120x80.*--single-tile"):
+        export_model(model, "onnx")
+    assert not (tmp_path / "model.onnx").exists() and export_model(model, "onnx", single_tile=True).exists()

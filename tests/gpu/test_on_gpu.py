@@ -15,6 +15,7 @@ from cil.runtime.engines.check import probe_image
 from cil.runtime.engines.choice import GPU_BACKENDS, open_engine
 from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
+from cil.runtime.engines.reuse import Reuse
 from cil.tools.doctor.engines import is_installed
 
 pytestmark = pytest.mark.skipif(not (find_gpu() or os.environ.get("CIL_REQUIRE_GPU")), reason="needs an NVIDIA GPU")
@@ -49,6 +50,18 @@ def test_the_server_swaps_heads_on_the_gpu(name, tmp_path):
         answer = server.http.post("/predict", content=png(flag())).json()
     assert answer["engine"] == f"{name}-fp16"
     assert [item["area"] for item in answer["classes"]] == np.bincount(flag_labels().ravel())[1:].tolist()
+
+
+@each_engine
+def test_two_cameras_that_reuse_patches_agree_with_the_whole_pass(name):
+    engine, scenes = open_engine(sample_step(), name), [probe_image((1280, 720), seed) for seed in (1, 2)]
+    engine.trunk.load_partial()
+    cameras = [Reuse(), Reuse()]
+    for number, side in enumerate((0, 50, 200, 300, 400)):  # each needs another count of patches
+        for reuse, scene in zip(cameras, scenes, strict=True):
+            scene[:side, :side] ^= 64
+            labels = reuse.runner(engine, None, number / 30)(scene).labels
+            assert (labels == engine.run(scene).labels).mean() > 0.95 and (reuse.computed < 1) == bool(number)
 
 
 @NEEDS["trt"]

@@ -60,8 +60,10 @@ def doctor(
 
 
 def _print_trials(trials: list["Trial"]) -> None:
-    rows = [(t.engine, t.feature_error, t.labels_agree, t.milliseconds, _result(t)) for t in trials]
-    print_table(("Engine", "Features off, %", "Labels agree, %", "ms a frame", "Result"), rows)
+    rows = [
+        (t.engine, t.feature_error, t.labels_agree, t.milliseconds, t.reuse_milliseconds, _result(t)) for t in trials
+    ]
+    print_table(("Engine", "Features off, %", "Labels agree, %", "ms a frame", "With reuse", "Result"), rows)
     for trial in trials:
         if trial.problem:
             output.print(f"{trial.engine}: {trial.problem}")

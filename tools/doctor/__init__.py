@@ -34,6 +34,8 @@ State = Literal["ok", "absent", "problem"]  # absent: something optional is not 
 Verdict = tuple[State, str]
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 OLDEST_GPU_FOR_CUDA_13 = (7, 5)  # Turing
+TORCH_FOR_TRANSFORMERS_5 = (2, 6)
+_OTHER_TORCH = "Install a build for this GPU. For a Jetson, see docs/jetson.md."
 _CUDNNS = ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
 _JETSON_TORCH_NEEDS = {"libcusparseLt": "cuSPARSELt", "libcudss": "cuDSS"}  # JetPack has neither
 _OPENCVS = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
@@ -102,9 +104,10 @@ def _onnxruntime() -> Verdict:
 
 def _openvino() -> Verdict:
     if find_spec("openvino"):
-        return "ok", f"{import_openvino().__version__}, in {'bf16' if has_bf16() else 'fp32: this CPU has no bf16'}."
+        more = ", or in bf16 with CIL_PRECISION=bf16" if has_bf16() else ": this CPU has no bf16"
+        return "ok", f"{import_openvino().__version__}, in fp32{more}."
     if has_bf16():
-        return "absent", f"This CPU has bf16, in which OpenVINO serves faster. {_extra('openvino')}"
+        return "absent", f"This CPU has bf16, in which OpenVINO can serve faster. {_extra('openvino')}"
     return "absent", "It is not installed. It gains most on a CPU with bf16, which this is not."
 
 
@@ -153,7 +156,7 @@ def _tensorrt() -> Verdict:
 
 def _opencv() -> Verdict:
     if not find_spec("cv2"):
-        return "absent", f"Cameras and network streams need OpenCV. {_extra('camera')}"
+        return "absent", f"USB and CSI cameras need OpenCV. {_extra('camera')}"
     if len(packages := _installed(_OPENCVS)) > 1:
         return "problem", f"{' and '.join(packages)} overwrite each other. Uninstall all, then install one."
     name = f"OpenCV {import_opencv().__version__}"
@@ -168,6 +171,11 @@ def _torch() -> Verdict:
     if not find_spec("torch"):
         return "absent", f"This installation serves, and cannot learn. {_extra('learn')}"
     name = f"torch {metadata.version('torch')}"
+    if transformers := _transformers_without_torch():
+        return (
+            "problem",
+            f'{transformers} does not work with {name}, so no box gets an outline. Run: pip install "transformers<5"',
+        )
     if not find_gpu():
         return "ok", f"{name}, on the CPU."
     try:
@@ -177,12 +185,26 @@ def _torch() -> Verdict:
             raise
         return "problem", f"{name} needs NVIDIA's {needed}: {first_line(error)} For a Jetson, see docs/jetson.md."
     if torch.cuda.is_available():
+        try:  # a build without kernels for this GPU finds it all the same
+            ones = torch.ones(8, 8, device="cuda")
+            (ones @ ones).sum().item()
+        except RuntimeError as error:
+            return "problem", f"{name} finds this GPU and cannot compute on it: {first_line(error)} {_OTHER_TORCH}"
         return "ok", f"{name}, on the GPU."
     built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
     return (
         "problem",
         f"{name} is built for {built_for}, and cannot use this GPU. Install a build for the driver's CUDA.",
     )
+
+
+def _transformers_without_torch() -> str | None:
+    """Its name and version, if it takes torch for too old and so switches it off."""
+    if major_minor(metadata.version("torch")) >= TORCH_FOR_TRANSFORMERS_5 or not find_spec("transformers"):
+        return None
+    from transformers import utils
+
+    return None if utils.is_torch_available() else _installed(("transformers",))[0]
 
 
 def _cache() -> Verdict:

@@ -3,9 +3,10 @@
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import cycle
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from cil.runtime.engines.engine import Engine
 from cil.runtime.engines.gpu import find_gpu
 from cil.runtime.engines.openvino import OpenVinoBackend
 from cil.runtime.engines.processor import has_bf16
+from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import Snapshot
 
 FRAME_WH = (1280, 720)
 FRAMES = 4
+MOVING_SHARE = 0.1
 INT8_FEATURE_ERROR, INT8_AGREEMENT = 0.25, 0.9  # 8 bits are an approximation that the user asks for
 _PRECISIONS: tuple[Precision, ...] = ("fp16", "fp32")
 
@@ -35,6 +38,7 @@ class Trial:
     feature_error: float | None = None  # percent; the reference has none
     labels_agree: float | None = None  # percent
     milliseconds: float | None = None  # from a frame to its labels
+    reuse_milliseconds: float | None = None  # the same for a fixed camera, in whose view a tenth changes
 
 
 def try_engines(snapshot: Snapshot) -> list[Trial]:
@@ -42,7 +46,7 @@ def try_engines(snapshot: Snapshot) -> list[Trial]:
     reference = Engine(CpuBackend(), snapshot)
     reference.rehearse()
     expected = _outputs(reference, frames)
-    trials = [Trial("cpu", milliseconds=milliseconds_a_run(partial(reference.run, frames[0])))]
+    trials = [_with_times(Trial("cpu"), reference, frames)]
     for name, backend in _present(snapshot):
         try:
             trials.append(_compare(Engine(backend(), snapshot), frames, *expected))
@@ -100,5 +104,20 @@ def _compare(engine: Engine, frames: list[Pixels], true_features: Array, true_la
     # A classifier gives too few labels here to judge by.
     passed = error <= most and (agreement >= least or labels.ndim == 1)
     problem = f"Features may be off by {most:.0%}, and {least:.0%} of labels must agree. Use another --engine."
-    speed = milliseconds_a_run(partial(engine.run, frames[0]))
-    return Trial(engine.name, None if passed else problem, 100 * error, 100 * agreement, speed)
+    return _with_times(Trial(engine.name, None if passed else problem, 100 * error, 100 * agreement), engine, frames)
+
+
+def _with_times(trial: Trial, engine: Engine, frames: list[Pixels]) -> Trial:
+    """Reuse is tried on a GPU too, where a server leaves it off."""
+    trial = replace(trial, milliseconds=milliseconds_a_run(partial(engine.run, frames[0])))
+    if not engine.trunk.has_partial or engine.snapshot.manifest.settings.task != "segmentation":
+        return trial
+    try:
+        engine.trunk.load_partial()
+    except CilError as error:
+        return replace(trial, problem=trial.problem or f"{error} With --no-reuse, this engine is not affected.")
+    rows, columns = (slice(round(side * MOVING_SHARE**0.5)) for side in frames[0].shape[:2])
+    moved = frames[0].copy()
+    moved[rows, columns] = frames[1][rows, columns]
+    reuse, views = Reuse(), cycle([frames[0], moved])
+    return replace(trial, reuse_milliseconds=milliseconds_a_run(lambda: reuse.runner(engine, None, 0)(next(views))))

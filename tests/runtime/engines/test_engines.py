@@ -140,11 +140,12 @@ def test_a_step_swept_away_while_it_loads_gives_way_to_the_newer(step):
     toy_step(step.folder.path, {"white": (255, 255, 255)})
 
     def load(snapshot):
-        if snapshot.hash != step.hash:
+        if "white" in snapshot.manifest.names:
             undo(step.folder)
+            toy_step(step.folder.path, {"grey": (90, 90, 90)})  # which ends the chance to redo
         return Engine(CpuBackend(), snapshot)
 
-    assert with_newest_step(step.folder, load).snapshot.hash == step.hash
+    assert with_newest_step(step.folder, load).snapshot.manifest.names[-1] == "grey"
 
 
 @pytest.fixture

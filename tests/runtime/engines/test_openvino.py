@@ -4,10 +4,8 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from importlib.util import find_spec
 
-import msgspec
 import numpy as np
 import pytest
 from runtime.server.harness import flag, flag_labels
@@ -26,11 +24,6 @@ needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="needs the
 STEP = sample_step((56, 42), width=64, depth=2)
 
 
-def step_of(format, backbone):
-    settings = msgspec.structs.replace(STEP.manifest.settings, backbone=backbone)
-    return replace(STEP, manifest=msgspec.structs.replace(STEP.manifest, format=format, settings=settings))
-
-
 @pytest.fixture
 def cpu_flags(tmp_path, monkeypatch):
     monkeypatch.setattr(processor, "CPU_INFO", tmp_path / "cpuinfo")
@@ -40,31 +33,32 @@ def cpu_flags(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "format", "backbone", "precision", "chosen"),
+    ("flags", "precision", "named", "chosen"),
     [
-        ("avx2 avx512_bf16", 2, "dinov2-small", "", "openvino-bf16"),
-        ("avx2 avx512f", 2, "dinov2-small", "", "cpu"),
-        ("avx2 avx512_bf16", 1, "dinov2-small", "", "cpu"),
-        ("avx2 avx512_bf16", 2, "resnet101", "", "cpu"),
-        ("avx2 avx512_bf16", 2, "dinov2-small", "fp32", "cpu"),
+        ("avx2 avx512_bf16", "bf16", "auto", "openvino-bf16"),
+        ("avx2 avx512f", "bf16", "auto", "cpu"),
+        ("avx2 avx512_bf16", "", "auto", "cpu"),
+        ("avx2 avx512_bf16", "", "openvino", "openvino"),
+        ("avx2 avx512_bf16", "fp32", "auto", "cpu"),
     ],
 )
-def test_auto_takes_bf16_only_where_it_is_wanted(cpu_flags, monkeypatch, flags, format, backbone, precision, chosen):
+def test_bf16_is_taken_only_when_asked_for(cpu_flags, monkeypatch, flags, precision, named, chosen):
     cpu_flags(flags)
     monkeypatch.setenv("CIL_PRECISION", precision)
     monkeypatch.setattr(OpenVinoBackend, "load", CpuBackend.load)
-    engine = choice.open_engine(step := step_of(format, backbone), "auto")
-    assert engine.name == choice.next_engine(engine, step).name == chosen
+    engine = choice.open_engine(STEP, named)
+    assert engine.name == choice.next_engine(engine, STEP).name == chosen
 
 
 @needs_openvino
 def test_auto_passes_over_an_openvino_that_is_wrong(cpu_flags, monkeypatch, caplog):
     cpu_flags("avx512_bf16")
+    monkeypatch.setenv("CIL_PRECISION", "bf16")
     another_model, compile_graph = sample_step((56, 42), width=64, depth=1).read("backbone"), OpenVinoBackend._compile
     monkeypatch.setattr(
         OpenVinoBackend, "_compile", lambda *_: compile_graph(OpenVinoBackend(bf16=False), another_model)
     )
-    assert choice.open_engine(step_of(2, "dinov2-small"), "auto").name == "cpu"
+    assert choice.open_engine(STEP, "auto").name == "cpu"
     assert "Passing over the engine openvino" in caplog.text and "features are off" in caplog.text
 
 

@@ -177,3 +177,30 @@ def test_the_gpus_peak_is_the_deepest_fall_in_its_free_memory(monkeypatch):
     with peaks.watching(os.getpid()) as found:
         assert all_read.wait(60)
     assert found.gpu == 600 and found.memory > 20
+
+
+def test_a_torch_that_finds_the_gpu_and_has_no_kernels_for_it(gpu, monkeypatch):
+    torch = Mock(ones=Mock(side_effect=RuntimeError("CUDA error: no kernel image is available")))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr(doctor, "find_spec", lambda name: name == "torch")
+    state, detail = doctor._torch()
+    assert state == "problem" and "no kernel image" in detail
+
+
+@pytest.mark.parametrize(("sees_torch", "state"), [(False, "problem"), (True, "ok")])
+def test_a_transformers_that_switches_an_older_torch_off(monkeypatch, sees_torch, state):
+    monkeypatch.setitem(sys.modules, "transformers", Mock(utils=Mock(is_torch_available=lambda: sees_torch)))
+    monkeypatch.setattr(doctor.metadata, "version", {"torch": "2.5.0a0+872d972e41", "transformers": "5.20.2"}.get)
+    monkeypatch.setattr(doctor, "find_spec", lambda name: True)
+    monkeypatch.setattr(doctor, "find_gpu", lambda: None)
+    assert doctor._torch()[0] == state
+
+
+def test_reuse_is_timed_and_a_gpu_whose_state_is_wrong_fails(gpu, monkeypatch):
+    backends = {"sound": CudaOnCpu, "broken": lambda _: Faulty("partial", np.zeros_like, only="kept/3/next")}
+    monkeypatch.setattr(doctor_engines, "GPU_BACKENDS", backends)
+    monkeypatch.setattr(doctor_engines, "find_spec", lambda name: None)
+    monkeypatch.setattr(doctor_engines, "milliseconds_a_run", lambda run: float(len([run(), run()])))
+    trials = doctor_engines.try_engines(sample_step((56, 42), width=64, depth=1))
+    assert [trial.reuse_milliseconds for trial in trials] == [2, 2, 2, None, None]
+    assert "reused features are off" in trials[-1].problem
