@@ -4,7 +4,8 @@
     python benchmarks/objects.py cells DIR WORK [--tune] [--fill-boxes] [--steps RBC WBC Platelets]
 
 plaza: DIR holds plaza.mp4 and tracks.csv (frame, id, x, y, width, height, scored). It is taught from the boxes of every
-tenth frame below 200, and scored from frame 220. --bytetrack needs the package `trackers`.
+tenth frame below 200, and scored from frame 220. Crossings are also counted on the whole clip.
+--bytetrack needs the package `trackers`.
 cells: DIR holds train/ and test/, with Pascal VOC XML. --steps learns one class a step, in that order.
 --tune touches no scored frame: it scores the plaza's frames below 200, or holds out the last training images of cells.
 --images N learns from the first N training images alone.
@@ -14,8 +15,8 @@ WORK keeps the models, the features and the outlines, so a second run is quick. 
 import argparse
 import csv
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -31,16 +32,13 @@ from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.answers.region import Region
 from cil.runtime.arrays import Array, Pixels
-from cil.runtime.cameras.stillness import block_means, has_changed
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.scenes.layout import Layout, Line
 from cil.runtime.scenes.scene import Scene
 from cil.runtime.video import VideoFile
 from cil.runtime.vision.images import read_image
 
-RATE, LINE_X = 7, 450
-QUIET_SIDE = 192
-NOISE_SIGMA = 4  # levels of 255
+RATE, LINE_X, FIRST_SCORED = 7, 450, 220
 TUNING_CELLS = 25
 
 
@@ -58,7 +56,7 @@ def read_plaza(folder: Path, tune: bool) -> tuple[list[Labelled], list[Labelled]
         )
     video = islice(VideoFile(folder / "plaza.mp4"), 200 if tune else None)
     frames = [Labelled(pixels, boxes[number]) for number, pixels in enumerate(video)]
-    return frames[:200:10], frames[:200] if tune else frames[220:]
+    return frames[:200:10], frames
 
 
 def read_cells(folder: Path, tune: bool) -> tuple[list[Labelled], list[Labelled]]:
@@ -112,18 +110,18 @@ def remember_outlines(folder: Path) -> None:
 def predict(model: Path, images: Sequence[Labelled], work: Path) -> list[Prediction]:
     step = LoadedStep.open(ModelFolder(model), "cpu", Region())
     trunk = step.engine.trunk
-    backbone, signature = trunk._backbone, trunk.probe["features"].ravel()[:32].round(2).tobytes()
+    backbone, signature = trunk.backbone, trunk.probe["features"].ravel()[:32].round(2).tobytes()
 
-    def cached(tensors: dict[str, Array]) -> dict[str, Array]:
+    def cached(tensors: Mapping[str, Array]) -> dict[str, Array]:
         key = signature + tensors["image"].tobytes()
         return {"features": remembered(work / "served", key, lambda: backbone(tensors)["features"])}
 
-    setattr(trunk, "_backbone", cached)  # noqa: B010
+    trunk.backbone = cached
     return [step.predict(image.pixels) for image in images]
 
 
 def as_regions(prediction: Prediction) -> Prediction:
-    return replace(prediction, box_votes=None)
+    return replace(prediction, box_votes=())
 
 
 def score_objects(test: Sequence[Labelled], predictions: Sequence[Prediction]) -> dict[str, Hits]:
@@ -167,31 +165,6 @@ def byte_track(predictions: Sequence[Prediction], stride: int, threshold: float 
     return tracked
 
 
-def report_stillness(test: Sequence[Labelled], scale: float) -> None:
-    """The whole plaza is never still, so each square of it is taken as a camera's region.
-
-    Each frame gets sensor noise. An entry is missed if the engine does not look while the middle of that person is in
-    the square.
-    """
-    (height, width), rng = test[0].pixels.shape[:2], np.random.default_rng(0)
-    stills, looks_by_visit = [], Counter[tuple[int, int, int | None]]()
-    for row, column in np.ndindex(height // QUIET_SIDE, width // QUIET_SIDE):
-        looked_at = None
-        for pixels, boxes in test:
-            square = pixels[row * QUIET_SIDE :, column * QUIET_SIDE :][:QUIET_SIDE, :QUIET_SIDE]
-            noisy = square + NOISE_SIGMA * rng.standard_normal(square.shape, np.float32)
-            blocks = block_means(noisy.round().clip(0, 255).astype(np.uint8), scale)
-            stills.append(still := looked_at is not None and not has_changed(looked_at, blocks))
-            looked_at = looked_at if still else blocks
-            for box in boxes:
-                if (np.add(box.corners[:2], box.corners[2:]) / 2 // QUIET_SIDE).tolist() == [column, row]:
-                    looks_by_visit[row, column, box.track] += not still
-    missed = list(looks_by_visit.values()).count(0)
-    print(
-        f"In squares, {np.mean(stills):.0%} of frames are still, and {missed} of {len(looks_by_visit)} entries missed"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("name", choices=["plaza", "cells"])
@@ -210,13 +183,15 @@ def main() -> None:
         steps = [{name} for name in arguments.steps] or [{box.name for _, boxes in train for box in boxes}]
         learn(model, train, steps, arguments.work, arguments.fill_boxes)
     predictions = predict(model, test, arguments.work)
-    for way, chosen in {"Objects": predictions, "Connected regions": list(map(as_regions, predictions))}.items():
-        for name, hits in sorted(score_objects(test, chosen).items()):
+    first = FIRST_SCORED if arguments.name == "plaza" and not arguments.tune else 0
+    scored = predictions[first:]
+    for way, chosen in {"Objects": scored, "Connected regions": list(map(as_regions, scored))}.items():
+        for name, hits in sorted(score_objects(test[first:], chosen).items()):
             print(f"{way}, {name}: {hits}")
-    if arguments.name == "plaza":
+    for start in sorted({first, 0}, reverse=True) if arguments.name == "plaza" else ():
+        print(f"From frame {start}:")
         for stride in (1, 3):
-            report_tracks(test, predictions, stride, arguments.bytetrack)
-        report_stillness(test, predictions[0].area_scale ** 0.5)
+            report_tracks(test[start:], predictions[start:], stride, arguments.bytetrack)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from cil.runtime.scenes.totals import Ledger
 from cil.runtime.scenes.track import Track
 
 OUTAGE = "Frames were lost while objects moved, so these may have been missed or counted twice."
+RESIZED = "The frame changed its size, and the shapes kept their pixels. Give the size they were drawn on as `frame`."
 TOO_FAST = "may have missed an object that moved too fast to be tracked. Raise the frame rate, or widen the view."
 LOST = "may have missed an object that was lost just before it. Put it where objects are in plain view."
 

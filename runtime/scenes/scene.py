@@ -9,7 +9,7 @@ from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.cover import Cover
-from cil.runtime.scenes.doubts import OUTAGE, doubt_ending
+from cil.runtime.scenes.doubts import OUTAGE, RESIZED, doubt_ending
 from cil.runtime.scenes.identity import identify
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.scenes.lines import LineCounter
@@ -72,8 +72,10 @@ class Scene:
 
     def update(self, prediction: Prediction, time: float) -> Tally:
         """`time` is the frame's, in seconds from any start."""
+        frame_wh, layout = frame_size(prediction), self._identified
+        if self._prediction and frame_wh != frame_size(self._prediction) and layout.shapes and not layout.drawn_wh:
+            self._ledger.doubt(RESIZED)
         self._follow_step(prediction)
-        frame_wh = frame_size(prediction)
         if (sized := self._identified.used_at(*frame_wh)) is not self._identified:
             self._adopt(sized)
         objects = sized.admitted(prediction.objects, *frame_wh)

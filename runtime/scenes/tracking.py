@@ -53,7 +53,7 @@ class Tracker:
         """Also returns the sightings that are the rest of a matched object, under another class."""
         pieces: dict[int, Track] = {}
         spare = [index for index in range(len(seen)) if index not in matches]
-        unseen = [track for track in self.tracks if track not in matches.values()]
+        unseen = set(self.tracks).difference(matches.values())
         for index, track in matches.items():
             whole = seen[index]
             for other in spare:

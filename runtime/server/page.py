@@ -18,33 +18,18 @@ from cil.runtime.vision.images import resize_image
 
 MAX_PICTURE_SIDE = 1280
 JPEG_QUALITY = 80
-# Each has a name of its own, so that two people can talk about them. Further classes take those of the masks.
-COLOURS = [
-    (64, 200, 255),  # sky blue
-    (255, 120, 200),  # pink
-    (255, 224, 48),  # yellow
-    (70, 220, 90),  # green
-    (255, 145, 40),  # orange
-    (175, 125, 255),  # violet
-    (255, 70, 70),  # red
-    (70, 120, 255),  # blue
-    (245, 235, 205),  # cream
-    (180, 125, 80),  # brown
-    (235, 50, 255),  # magenta
-    (135, 160, 170),  # slate
-]
 
 
 def legend(step: LoadedStep | None) -> list[Document]:
     if step is None:
         return []
-    colours = [*COLOURS, *palette(len(step.names))[len(COLOURS) + 1 :].tolist()]
+    colours = palette(len(step.names)).tolist()
     return [
         {
             "id": record.id,
             "value": record.value,
             "name": record.name,
-            "colour": colours[record.value - 1],
+            "colour": colours[record.value],
             "sensitivity": record.sensitivity,
             "countable": record.countable,
         }

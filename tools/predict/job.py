@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from cil.runtime.answers.overlay import draw_overlay
+from cil.runtime.answers.overlay import Tags, draw_overlay
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.arrays import Pixels
@@ -33,6 +33,11 @@ from cil.tools.predict.tables import Tables
 
 if TYPE_CHECKING:
     from cil.runtime.video import VideoFile, VideoFrame
+
+MIXED_SIZES = (
+    "The images differ in size, and the zones and the scale keep their pixels in each. "
+    "If they show one view, give the size that these were drawn on as `frame`."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +162,8 @@ class PredictionRun:
             if (width, height) not in sizes:
                 sizes.add((width, height))
                 self.notes += layout.problems(prediction.classes, (width, height), roi)
+                if len(sizes) == 2 and not scene and (layout.zones or layout.scale) and not layout.frame:
+                    self.notes.append(MIXED_SIZES)
             judgement = judge(prediction, layout, roi)
             frame = answer.frame.number if answer.frame else None
             self.tables.add_answer(answer.input.path, frame, prediction, judgement)
@@ -180,9 +187,11 @@ class PredictionRun:
             ]
 
     def _draw(self, answer: PredictedImage) -> Image.Image:
-        image = draw_overlay(answer.pixels, answer.prediction, answer.tally.objects if answer.tally else None)
-        if answer.prediction.segments:
-            draw_layout(image, answer.tally.layout if answer.tally else self._layout, answer.tally)
-        if answer.judgement and answer.judgement.verdict:
-            draw_verdict(image, answer.judgement.verdict)
-        return image
+        tally, verdict = answer.tally, answer.judgement and answer.judgement.verdict
+
+        def annotate(image: Image.Image, tags: Tags) -> None:
+            if verdict:
+                draw_verdict(image, tags, verdict)
+            draw_layout(image, tags, tally.layout if tally else self._layout, tally)
+
+        return draw_overlay(answer.pixels, answer.prediction, tally.objects if tally else None, annotate)

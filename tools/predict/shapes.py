@@ -11,8 +11,7 @@ _BARB = complex(-0.3, 0.25)  # from an arrow's tip, in units of its shaft
 _VERDICT_COLOURS = {"pass": (60, 200, 120), "fail": (200, 30, 40), "cannot judge": (255, 190, 50)}
 
 
-def draw_layout(image: Image.Image, layout: Layout, tally: Tally | None) -> None:
-    tags = Tags(image)
+def draw_layout(image: Image.Image, tags: Tags, layout: Layout, tally: Tally | None) -> None:
     zones, lines = ([layout.corners(shape, *image.size) for shape in kind] for kind in (layout.zones, layout.lines))
     for corners in zones:
         _stroke(image, [*corners, corners[0]])
@@ -34,8 +33,8 @@ def draw_layout(image: Image.Image, layout: Layout, tally: Tally | None) -> None
         )
 
 
-def draw_verdict(image: Image.Image, verdict: str) -> None:
-    Tags(image).put([verdict.upper()], image.width, 0, colour=_VERDICT_COLOURS[verdict])
+def draw_verdict(image: Image.Image, tags: Tags, verdict: str) -> None:
+    tags.put([verdict.upper()], image.width, 0, colour=_VERDICT_COLOURS[verdict])
 
 
 def _forward_arrow(start: complex, end: complex, length: float) -> list[complex]:

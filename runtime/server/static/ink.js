@@ -61,6 +61,7 @@ export function label(text, point, colour) {
   pen.fillStyle = colour;
   pen.fillRect(left, top, width, labelHeight);
   pen.fillRect(Math.max(left, x), top, 1.5, y - top); // a stem down to its point
-  pen.fillStyle = "#000";
+  const [red, green, blue] = pen.fillStyle.match(/\w\w/g).map((digits) => parseInt(digits, 16)); // it reads back as #rrggbb
+  pen.fillStyle = 0.299 * red + 0.587 * green + 0.114 * blue > 110 ? "#000" : "#fff";
   pen.fillText(short, left + 6, top + labelHeight / 2 + 1);
 }

@@ -27,7 +27,7 @@ function stroke(points, style) {
 // A copy of the shapes, in the pixels of a picture that may have another size than they were drawn on.
 export function fitted({ zones, lines, scale: known, frame }, { width, height }) {
   const [across, down] = frame ? [width / frame[0], height / frame[1]] : [1, 1];
-  const fit = (shape) => ({ ...structuredClone(shape), points: shape.points.map(([x, y]) => [x * across, y * down]) });
+  const fit = (shape) => ({ ...structuredClone(shape), points: shape.points.map(([x, y]) => [x * across, y * down].map((side) => Number(side.toFixed(2)))) });
   const sameProportions = Math.abs(across / down - 1) < 0.01;
   return { zones: zones.map(fit), lines: lines.map(fit), scale: known && sameProportions ? fit(known) : null, across, down };
 }

@@ -143,6 +143,12 @@ def test_shapes_follow_a_change_of_size_and_so_do_tracks():
     assert "stretched" in tally.layout.problems(None, (300, 100))[0]
 
 
+def test_shapes_that_never_fitted_a_frame_cannot_follow_its_size_and_say_so():
+    scene, _ = play([100], Layout(lines=(replace(GATE, points=((200, 0), (200, 999))),)))
+    scene.update(painted(size=(300, 50)), 0.04)
+    assert "changed its size" in scene.doubts[0]
+
+
 @pytest.mark.parametrize("told", [True, False])
 def test_an_outage_makes_no_crossing_and_adds_no_seconds(told):
     scene, _ = play([285] * 11, rate=10)
