@@ -1,26 +1,93 @@
-"""The mixture method, behind the interface of learner/method.py."""
+"""The mixture method, behind the interface of learner/method.py.
 
+Classes are learned by the segmenter or the classifier. Views and good parts are kept beside them, and joined here.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from cil.learner.method import Outcome, Step
+import torch
+from torch import Tensor
+
+from cil.learner.method import Edit, Outcome, Step
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.classifier.step import learn_classification
+from cil.learner.mixture.edits import adjusting, forgetting, merging
+from cil.learner.mixture.edits.merge_plan import MergePlan
+from cil.learner.mixture.familiarity.absorbing import Absorber
+from cil.learner.mixture.familiarity.familiar import Familiar, added_to, own_tensors
+from cil.learner.mixture.familiarity.good_step import GoodStep
+from cil.learner.mixture.familiarity.room import Room
+from cil.learner.mixture.familiarity.tuning import GoodTuning
+from cil.learner.mixture.familiarity.views import with_sightings
+from cil.learner.mixture.familiarity.watching import Watcher
 from cil.learner.mixture.recipe import Recipe, configure
 from cil.learner.mixture.segmenter.step import learn_segmentation
+from cil.learner.mixture.segmenter.views import View
+from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
+from cil.runtime.model.folder import Snapshot
 
-__all__ = ["configure", "learn"]
+__all__ = ["adjust", "configure", "forget", "learn", "merge"]
 OPTIONS = {"replay": ("on", "off"), "features": ("blended", "plain")}
 
 
 def learn(step: Step) -> Outcome:
     _check_options(step)
-    backbone = Backbone(step.manifest.settings, step.previous, step.device, step.weights, step.resident)
-    run = learn_segmentation if step.data.task == "segmentation" else learn_classification
+    settings, stored = step.manifest.settings, step.previous.tensors if step.previous else {}
+    room = Room.of(step, has_good=step.good or "good/centre" in stored)
+    good = GoodStep(step, stored, room.tuning) if step.good else None
+    watcher = Watcher(step, good)
     with step.device.explaining_full_memory():
-        outcome = run(step, backbone, replay=step.options.get("replay") != "off")
+        outcome = _learn_classes(room.left_of(step), watcher)
+    before = Familiar.from_tensors(stored)
+    views = with_sightings(before.views, watcher.sightings(), settings.min_images, vary=not step.view)
+    tensors = room.fitted(own_tensors(stored) | Familiar(views, good.parts if good else None).to_tensors())
     notes = () if step.epochs is None else ("mixture looks at each image once, so --epochs changes nothing.",)
-    return replace(outcome, notes=notes)
+    outcome = replace(outcome, notes=(*outcome.notes, *notes, *(good.notes if good else ())))
+    return added_to(outcome, tensors, settings, room.tuning)
+
+
+def adjust(edit: Edit) -> Outcome:
+    return _keeping(edit, edit.previous.tensors, adjusting.adjust)
+
+
+def forget(edit: Edit, value: int) -> Outcome:
+    return _keeping(edit, edit.previous.tensors, lambda edit: forgetting.forget(edit, value))
+
+
+def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
+    ours, theirs = (Familiar.from_tensors(model.tensors) for model in (edit.previous, other))
+    share = plan.record.good / max(1, sum(step.good for step in other.manifest.steps))
+    absorber = Absorber(GoodTuning(), edit.manifest.settings.min_images, torch.Generator().manual_seed(edit.seed))
+    return _keeping(
+        edit, ours.merged(theirs, share, absorber).to_tensors(), lambda edit: merging.merge(edit, other, plan)
+    )
+
+
+def _keeping(edit: Edit, tensors: Mapping[str, Array], change: Callable[[Edit], Outcome]) -> Outcome:
+    """An edit of the classes, with the views and good parts in `tensors`."""
+    room = Room.of(edit, has_good="good/centre" in tensors)
+    return added_to(change(room.left_of(edit)), room.fitted(tensors), edit.manifest.settings, room.tuning)
+
+
+def _learn_classes(step: Step, watcher: Watcher) -> Outcome:
+    backbone = Backbone(step.manifest.settings, step.previous, step.device, step.weights, step.resident)
+    replay = step.options.get("replay") != "off"
+    if step.previous and (step.view or (step.good and not step.manifest.classes)):
+        watcher.see_all(backbone)
+        edit = Edit(
+            step.manifest, step.previous, step.device, step.progress, step.seed, step.tensor_budget, step.resident
+        )
+        return adjusting.adjust(edit)
+    if step.data.task == "classification":
+        return learn_classification(step, backbone, replay=replay, watch=watcher.see)
+
+    def watch(features: Tensor, view: View) -> None:
+        if not view.cut.is_zoomed:
+            watcher.see(features, view.number)
+
+    return learn_segmentation(step, backbone, replay=replay, watch=watch)
 
 
 def _check_options(step: Step) -> None:

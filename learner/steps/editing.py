@@ -53,7 +53,7 @@ class Editor:
         if not classes and GOOD_SCORES not in previous.tensors:
             raise CilError(f"{gone.name!r} is the only class of {previous.folder.path}. Delete the folder instead.")
         _require_learning()
-        from cil.learner.mixture.edits.forgetting import forget
+        from cil.learner.mixture.method import forget
 
         manifest = replace(previous.manifest, classes=classes)
         record = StepRecord(kind="forget", values=(gone.value,), seed=self.seed)
@@ -72,7 +72,7 @@ class Editor:
         if (plan := plan_merge(previous.manifest, theirs.manifest, self.seed)) is None:
             return self._unchanged(previous, f"{other.path} has no step that is new.")
         _require_learning()
-        from cil.learner.mixture.edits.merging import merge
+        from cil.learner.mixture.method import merge
 
         return self._propose(
             previous,
@@ -115,7 +115,7 @@ class Editor:
         if manifest == previous.manifest:
             return self._unchanged(previous)
         _require_learning()
-        from cil.learner.mixture.edits.adjusting import adjust
+        from cil.learner.mixture.method import adjust
 
         record = StepRecord(kind="adjust", values=values)
         return self._propose(previous, manifest, record, adjust)

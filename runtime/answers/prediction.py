@@ -28,9 +28,9 @@ class Prediction:
     given_stretch: Stretch | None = None  # None if the small planes have the image's size
     unfamiliarity: float | None = None  # above 1, the image shows what no good part did. None without good parts
     small_unfamiliar_map: Array | None = None
-    unfamiliar_places: tuple[FoundObject, ...] = ()
-    verdict: Verdict | None = None
-    reason: str | None = None  # for the verdict
+    unfamiliar_places: tuple[FoundObject, ...] = ()  # largest first, and none unless the image is unfamiliar
+    verdict: Verdict | None = None  # without good parts it is None, or "cannot judge"
+    reason: str | None = None  # why it fails, or cannot be judged
     computed: float = 1.0  # the share of the patches that went through the backbone; the others were reused
     still: bool = False  # no patch had changed since the camera's last frame
 

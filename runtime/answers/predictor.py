@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from cil.runtime.answers.lookout import Lookout
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.region import Region, RoiLike, TileLike
+from cil.runtime.answers.verdict import judged
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.engines.choice import open_engine
 from cil.runtime.engines.engine import Engine, with_newest_step
@@ -29,6 +31,7 @@ class LoadedStep:
         self.region = region.for_model(self.manifest.settings)
         self.names, self.hash = self.manifest.names, engine.snapshot.hash
         self.number = len(self.manifest.steps)
+        self._lookout = Lookout.of(engine.snapshot, self.region)
 
     @classmethod
     def open(cls, folder: ModelFolder, engine: str, region: Region, *, threads: int | None = None) -> "LoadedStep":
@@ -45,7 +48,7 @@ class LoadedStep:
         run = reuse.runner(self.engine, (self.region, frame.shape), clock) if reuse else self.engine.run
         answer = self.region.small_answer(frame, run)
         area_scale = math.prod(self.region.view_wh(frame)) / math.prod(self.manifest.settings.size)
-        return Prediction(
+        prediction = Prediction(
             answer.labels,
             self.names,
             answer.score,
@@ -58,6 +61,11 @@ class LoadedStep:
             computed=reuse.computed if reuse else 1.0,
             still=reuse is not None and reuse.still,
         )
+        x, y, across, down = self.region.box(frame)
+        obstacle = self._lookout and self._lookout.obstacle(
+            frame[y : y + down, x : x + across], answer.extras.get("view")
+        )
+        return judged(prediction, answer.extras, obstacle)
 
 
 class Predictor:

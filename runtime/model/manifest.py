@@ -47,7 +47,8 @@ class Settings(Record, frozen=True, kw_only=True):
     int8: bool = False  # CPU engines may run the backbone with 8-bit weights
     budget: Count | None = None  # most bytes in the store
     min_images: Count = 1  # fewest images behind any stored row
-    unknown: float | None = None  # classification answers "unknown" beyond this distance
+    unknown: float | None = None  # classification answers "unknown" beyond this distance. 0 is never; None, calibrated
+    false_rejects: Annotated[float, Meta(gt=0, le=50)] | None = None  # percent of good parts; None is the default
     value_range: ValueRange = None  # how 16-bit and float images become 8 bits
     tile: tuple[Side, Side] | None = None  # the model sees frames in tiles of this many pixels
     patch: Side = 14  # mixture only: the side of the square of pixels behind one feature

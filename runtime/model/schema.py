@@ -44,7 +44,28 @@ SCHEMAS: dict[str, TensorSchema] = {
 
 # Each is whole or absent. The letters of the method's own tensors keep their sizes, and any other is the group's own.
 OPTIONAL_GROUPS: dict[str, tuple[TensorSchema, ...]] = {
-    "mixture": (),
+    "mixture": (
+        {  # Good parts. A prototype is centre × scale × unit + mean
+            "good/centre": ("int8", "GD"),
+            "good/scale": ("float32", "G"),
+            "good/count": ("float32", "G"),  # how many patches stand behind it
+            "good/images": ("uint32", "G"),
+            "good/reach": ("float32", "G"),  # 0, or for a place that was accepted, what divides distances from it
+            "good/axes": ("int8", "AD"),
+            "good/axis_scale": ("float32", "A"),
+            "good/mean": ("float16", "D"),
+            "good/unit": ("float16", "D"),
+            "good/scores": ("float32", "S"),  # one for each image that was held out
+        },
+        {  # The views that the model can judge
+            "scene/centre": ("int8", "VE"),
+            "scene/images": ("uint32", "V"),
+            "scene/size": ("uint32", "V2"),
+            "scene/gaps": ("float32", "T"),
+            "scene/least": ("float32", "4"),
+        },
+        {"unknown/scores": ("float32", "U")},  # a classifier's: how far held-out images lay from every class
+    ),
 }
 
 
@@ -57,7 +78,7 @@ def schema_problems(method: str, tensors: Mapping[str, Array]) -> list[str]:
     if method not in SCHEMAS:
         return [f"it names the unknown method {method!r}"]
     problems = [f"it holds the unknown tensor {name!r}" for name in sorted(tensors.keys() - allowed_tensors(method))]
-    sizes = {"1": 1}
+    sizes = {"1": 1, "2": 2, "4": 4}
     problems += _group_problems(SCHEMAS[method], tensors, sizes)
     for group in OPTIONAL_GROUPS.get(method, ()):
         if group.keys() & tensors.keys():

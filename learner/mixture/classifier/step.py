@@ -1,6 +1,6 @@
 """One classification step: a mean for each class, and the covariance that all of them share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -27,7 +27,10 @@ _CHUNK = 256
 _CPU = torch.device("cpu")
 
 
-def learn_classification(step: Step, backbone: Backbone, *, replay: bool) -> Outcome:
+def learn_classification(
+    step: Step, backbone: Backbone, *, replay: bool, watch: Callable[[Tensor, int], None]
+) -> Outcome:
+    """`watch` sees each image's feature, with the image's place in the step."""
     settings = step.manifest.settings
     if len(step.values) == 1:
         raise CilError("--background is for segmentation. Give these images a class of their own, or use --unknown.")
@@ -36,7 +39,7 @@ def learn_classification(step: Step, backbone: Backbone, *, replay: bool) -> Out
     memory = old if old and replay else Memory.empty(torch.zeros(width), torch.ones(width))
     values = step.values[1:]
     validation = CrossValidation(values, [step.data.images_with(label) for label in range(1, len(step.values))])
-    features = validation.sampling(_labelled_features(step, backbone))
+    features = validation.sampling(_labelled_features(step, backbone, watch))
     memory = merge_prototypes(memory.joined(*class_statistics(features, values, width)), each=1, background=0)
     outcome = classification_outcome(step.manifest, backbone, memory, step.tensor_budget)
     outcome = replace(outcome, fit=validation.accuracies(memory, step.manifest))
@@ -57,12 +60,17 @@ def classification_outcome(manifest: Manifest, backbone: Backbone, memory: Memor
     return Outcome(tensors, objects, reference, features=backbone.checked_features)
 
 
-def _labelled_features(step: Step, backbone: Backbone) -> Iterator[tuple[Tensor, int]]:
+def _labelled_features(
+    step: Step, backbone: Backbone, watch: Callable[[Tensor, int], None]
+) -> Iterator[tuple[Tensor, int]]:
     def prepare(sample: Sample) -> tuple[Pixels, int]:
         return resize_image(sample.load()[0], step.manifest.settings.size), sample.labels[0] - 1
 
     samples = step.data.samples
-    return backbone.features(step.progress.track(prefetch(prepare, samples), len(samples), description="Features"))
+    pictures = step.progress.track(prefetch(prepare, samples), len(samples), description="Features")
+    for number, (feature, place) in enumerate(backbone.features(pictures)):
+        watch(feature, number)
+        yield feature, place
 
 
 def class_statistics(

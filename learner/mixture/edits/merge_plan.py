@@ -81,6 +81,7 @@ def plan_merge(ours: Manifest, theirs: Manifest, seed: int) -> MergePlan | None:
         images=fresh[0],
         image_bytes=sum(step.image_bytes for step in brought),
         seed=seed,
+        good=sum(step.good for step in brought),
     )
     return MergePlan(
         manifest=replace(manifest, classes=classes),

@@ -1,0 +1,108 @@
+"""Nodes that join a finished head: the picture's signature, and each patch's distance from the good parts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from cil.export.graphs.graph import Graph
+from cil.export.graphs.vit import patch_grid
+from cil.runtime.arrays import Array
+from cil.runtime.model.manifest import Settings
+
+SIGNATURE_WIDTH = 256
+_QUARTERS = 4
+_VIEW, _GOOD = "head/view", "head/unfamiliarity"  # the prefixes of their nodes
+_OUTPUTS = ("view", "unfamiliar", "unfamiliarity")
+
+
+@dataclass(frozen=True)
+class GoodWeights:
+    """The twin of what uses them is `GoodParts.distances`, in learner/mixture/familiarity/good_parts.py."""
+
+    origin: Array  # [D]
+    unit: Array  # [D]
+    damping: Array  # [A, D]
+    prototypes: Array  # [G, D] whitened
+    limits: Array  # [G] the distance from each at which a patch's unfamiliarity is 1
+    worst: int  # patches, whose mean is the picture's unfamiliarity
+
+
+def with_familiarity(head: bytes, settings: Settings, has_views: bool, good: GoodWeights | None) -> bytes:
+    """`head` with these nodes in place of any that it had."""
+    model = onnx.load_from_string(head)
+    graph = model.graph
+    for items in graph.node, graph.initializer, graph.output:
+        kept = [item for item in items if not item.name.startswith((_VIEW, _GOOD)) and item.name not in _OUTPUTS]
+        del items[:]
+        items.extend(kept)
+    parts = ([_view_graph(settings)] if has_views else []) + ([_good_graph(good, settings)] if good else [])
+    for part in parts:
+        added = onnx.load_from_string(part.serialize()).graph
+        for node in added.node:
+            if node.op_type == "TopK":
+                node.output.append(f"{node.name}/places")  # ONNX demands this second output
+        graph.node.extend(added.node)
+        graph.initializer.extend(added.initializer)
+        graph.output.extend(added.output)
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+def signature_of(features: Array, settings: Settings) -> Array:
+    """The twin of the output `view`: the last block's last channels, averaged over each quarter of the picture.
+
+    A classifier's features are averaged over all of the picture already.
+    """
+    if settings.task == "classification":
+        return features[:, -SIGNATURE_WIDTH:]
+    pooled = _quarter_means(settings) @ features[..., -SIGNATURE_WIDTH // _QUARTERS :]
+    return np.asarray(pooled.reshape(len(features), SIGNATURE_WIDTH))
+
+
+def _quarter_means(settings: Settings) -> Array:
+    """[4, patches]. A middle row or column belongs to both halves."""
+
+    def halves(length: int) -> Array:
+        first = np.arange(length) < length / 2
+        return np.stack([first, first[::-1]]) / first.sum()
+
+    across, down = patch_grid(settings.size)
+    return np.kron(halves(down), halves(across)).astype(np.float32)
+
+
+def _view_graph(settings: Settings) -> Graph:
+    graph, end = Graph(_VIEW), np.iinfo(np.int32).max
+    if settings.task == "classification":
+        signature = graph.slice("features", 1, -SIGNATURE_WIDTH, end)
+    else:
+        channels = graph.op("Transpose", graph.slice("features", 2, -SIGNATURE_WIDTH // _QUARTERS, end), perm=[0, 2, 1])
+        pooled = graph.op("Transpose", graph.op("MatMul", channels, _quarter_means(settings).T), perm=[0, 2, 1])
+        signature = graph.op("Reshape", pooled, graph.ints(0, SIGNATURE_WIDTH))
+    graph.output("view", signature, np.float32, ["N", SIGNATURE_WIDTH])
+    return graph
+
+
+def _good_graph(good: GoodWeights, settings: Settings) -> Graph:
+    """Offsets are scaled to a length near 1 before anything is squared, so every number also fits in FP16."""
+    graph, (across, down) = Graph(_GOOD), patch_grid(settings.size)
+
+    def stored(values: Array) -> str:
+        return graph.op("Cast", graph.constant(values, np.float16), to=TensorProto.FLOAT)
+
+    x = graph.op("Mul", graph.op("Sub", "features", good.origin), 1 / (good.unit * len(good.unit) ** 0.5))
+    if len(good.damping):
+        damping = stored(good.damping)
+        along = graph.op("MatMul", x, graph.op("Transpose", damping))
+        x = graph.op("Sub", x, graph.op("MatMul", along, damping))
+    prototypes = good.prototypes.astype(np.float16).astype(np.float32)
+    lengths = graph.op("Add", graph.op("ReduceSumSquare", x, graph.ints(2)), np.square(prototypes).sum(1))
+    squared = graph.op("Add", lengths, graph.op("MatMul", x, stored(-2 * prototypes.T)))  # [N, patches, G]
+    nearest = graph.op("ReduceMin", graph.op("Mul", squared, good.limits**-2.0), graph.ints(2), keepdims=0)
+    distances = graph.op("Sqrt", graph.op("Relu", nearest))
+    worst = graph.op("TopK", distances, graph.ints(good.worst), axis=1)
+    graph.output("unfamiliarity", graph.op("ReduceMean", worst, graph.ints(1), keepdims=0), np.float32, ["N"])
+    graph.output(
+        "unfamiliar", graph.op("Reshape", distances, graph.ints(0, down, across)), np.float32, ["N", down, across]
+    )
+    return graph
