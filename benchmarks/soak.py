@@ -119,7 +119,7 @@ def main() -> None:
     frames = list(islice(VideoFile(arguments.video), 0, 200, 10))
     with tempfile.TemporaryDirectory() as work:
         folder = ModelFolder(shutil.copytree(arguments.model, Path(work, "model")))
-        steps = [*folder.history(folder.load())[:1], folder.load()]
+        steps = [*filter(None, folder.history(folder.load())[:1]), folder.load()]
         if len(steps) < 2:
             sys.exit(f"{arguments.model} keeps no earlier step to swap with. Learn another.")
         with serving("--model", folder.path, "--source", arguments.video) as server:
