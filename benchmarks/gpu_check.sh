@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# All that needs an NVIDIA GPU, the most telling first, in under ten minutes. See docs/doctor.md.
+# All that needs an NVIDIA GPU, the most telling first, in under ten minutes. See docs/development/engines.md.
 #
 #     benchmarks/gpu_check.sh [CIFAR100]
 #

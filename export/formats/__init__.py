@@ -61,7 +61,7 @@ def export_step(
             raise CilError(
                 f"This model sees frames in tiles of {tile[0]}x{tile[1]} pixels, and an export takes one tile at a "
                 "time, so a whole frame would get a wrong answer. Serve it with `cil serve`, or give --single-tile "
-                "and cut the frames as docs/export.md says."
+                "and cut the frames as docs/export.md describes."
             )
         return Exported(path, wanted, snapshot.hash, chosen.write(snapshot, path, wanted))
 

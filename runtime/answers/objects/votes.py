@@ -23,7 +23,7 @@ class Box(NamedTuple):
 
 
 def fuse(scores: Array, corners: Array, kept: Array) -> Iterator[Box]:
-    """Non-maximum suppression with box voting, best first. docs/development/objects.md gives the same steps.
+    """Non-maximum suppression with box voting, best first. docs/development/finding-objects.md gives the same steps.
 
     A vote counts once, or else the cells between two objects would make a third from their neighbours' votes.
     """

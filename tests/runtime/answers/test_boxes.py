@@ -19,8 +19,9 @@ from cil.runtime.model.manifest import ClassRecord
 CELL = ClassRecord(id="a" * 16, name="cell", value=1, step=1, images=1, boxed=True)
 SMEAR = ClassRecord(id="b" * 16, name="smear", value=2, step=1, images=1)
 TOUCHING = [(20, 16, 60, 56), (52, 20, 92, 60), (92, 20, 124, 52)]  # left, top, right, bottom
-PAGE = (Path(__file__).parents[3] / "docs" / "objects.md").read_text("utf-8")
-LOOP, SUPERVISION, OTHER_RUNTIME = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+DOCS = Path(__file__).parents[3] / "docs"
+PAGES = "".join((DOCS / name).read_text("utf-8") for name in ("objects.md", "development/finding-objects.md"))
+LOOP, SUPERVISION, *_, OTHER_RUNTIME = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
 
 
 def ideal_head(view, noise=1.0, boxes=TOUCHING):
