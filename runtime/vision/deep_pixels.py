@@ -16,7 +16,7 @@ _GREY, _RGB = 1, 2  # a TIFF's photometric interpretations
 
 
 def deep_tiff(file: IO[bytes], max_pixels: int) -> tuple[Array, bool] | None:
-    """The first page, upright, and whether more follow. None for a file that Pillow reads well, or that is too large."""
+    """The first page, upright, and whether more follow. None for a file that Pillow reads well, or is too large."""
     file.seek(0)
     if file.read(4) not in TIFF_MARKS:
         return None

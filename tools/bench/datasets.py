@@ -14,7 +14,7 @@ from rich.progress import Progress
 from cil.learner.data.dataset import IGNORE, Mask
 from cil.learner.data.readers import read_dataset
 from cil.learner.data.readers.assemble import assemble
-from cil.learner.data.readers.class_folders import classified
+from cil.learner.data.readers.class_folders import class_entries
 from cil.learner.data.readers.layout import Split
 from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH
 from cil.learner.data.readers.tree import File, Tree
@@ -166,7 +166,12 @@ def _tinyimagenet(root: _Root, progress: Progress | None) -> Splits:
     images += [(file, rows.get(file.stem, ""), "validation") for file in root.images("val/")]
     if strays := [file for file, synset, _ in images if synset not in classes]:
         raise CilError(f"{strays[0]} has no class in wnids.txt and val_annotations.txt. Unpack the data set again.")
-    splits = _assembled("tinyimagenet", root, classified("tinyimagenet", root.where, images), progress)
+    splits = _assembled(
+        "tinyimagenet",
+        root,
+        Listing("tinyimagenet", "classification", class_entries(root.where, list(images))),
+        progress,
+    )
     return replace(splits, protocol="100-20", preset="tinyimagenet", order_seed=SHUFFLE_SEED)
 
 
@@ -179,7 +184,11 @@ def _ilsvrc(root: _Root, progress: Progress | None) -> Splits:
     images += [
         (file, rows[file.stem], "validation") for file in root.images("ILSVRC/Data/CLS-LOC/val/") if file.stem in rows
     ]
-    return _imagenet(_assembled("imagenet", root, classified("imagenet", root.where, images), progress))
+    return _imagenet(
+        _assembled(
+            "imagenet", root, Listing("imagenet", "classification", class_entries(root.where, list(images))), progress
+        )
+    )
 
 
 def _folder(path: Path, progress: Progress | None) -> Splits:
@@ -210,7 +219,7 @@ def _imagenet(splits: Splits) -> Splits:
 def _assembled(name: str, root: _Root, listing: Listing, progress: Progress | None) -> Splits:
     if {entry.split for entry in listing.entries} != {"train", "validation"}:
         raise CilError(f"{root.where} lacks the training or validation images of {name}. Unpack the whole data set.")
-    return split_dataset(assemble(root.where, listing, classes=None, scoring=False, progress=progress), name)
+    return split_dataset(assemble(root.where, listing, progress), name)
 
 
 def _columns(line: str) -> list[str]:

@@ -57,7 +57,7 @@ class Window(NamedTuple):
 
 
 def shared_crops(whole: Window, boxes: Sequence[Box]) -> Iterator[tuple[Window, list[int]]]:
-    """Few windows that show all the boxes well, each with the indices of its boxes. A window costs far more than a box."""
+    """Few windows that show all the boxes well, each with its boxes' indices. A window costs far more than a box."""
     waiting = {index: whole.crop_for(boxes[index]) for index in sorted(range(len(boxes)), key=lambda at: boxes[at][1])}
     while waiting:
         first = next(iter(waiting))

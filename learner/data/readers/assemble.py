@@ -10,12 +10,11 @@ from rich.progress import Progress
 
 from cil.learner.data.dataset import IGNORE, Dataset, LabelledObject, Sample
 from cil.learner.data.readers.account import with_account
-from cil.learner.data.readers.checking import Checked, check
-from cil.learner.data.readers.deep_images import WantedRange, settle_range
+from cil.learner.data.readers.checking import Checked, check, check_sense
+from cil.learner.data.readers.deep_images import settle_range
 from cil.learner.data.readers.layout import Split
 from cil.learner.data.readers.listing import Listing
 from cil.learner.data.readers.scan import Scanned, load, load_mask
-from cil.learner.data.readers.sense import check_sense, refuse_masks
 from cil.learner.data.readers.tree import File
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED, name_key, rejection_name
@@ -23,74 +22,39 @@ from cil.runtime.vision.contrast import ValueRange
 from cil.runtime.wording import some
 
 
-def assemble(
-    where: str,
-    listing: Listing,
-    *,
-    classes: Sequence[str] | None,
-    scoring: bool,
-    value_range: WantedRange = "fit",
-    progress: Progress | None,
-    files: Sequence[File] = (),
-) -> Dataset:
-    sizes = Counter(entry.split for entry in listing.entries)
-    splits = {*sizes, *(split for split, _ in listing.problems)}
-    held_out: Split | None = "validation" if "validation" in splits else "test" if "test" in splits else None
-    if held_out and not scoring and splits.isdisjoint({"train", None}):
-        raise _nothing_to_learn(where, held_out)
-    main: Split = held_out if scoring and held_out else "train"
-    checked = check(where, listing, {main, held_out or main}, progress)
-    refuse_masks(where, checked.items, "classes")
-    if held_out == "validation" and sizes["test"]:
-        listing.warnings.append(f"The test split ({sizes['test']:,} images) is neither learned nor scored.")
-    part = checked.of_split(main)
-    title = where if main == "train" else f"{where} ({main} split)"
-    if not part.items:
-        raise CilError(f"{title} has only copies of training images. To score those, give the training folder.")
-    names = _choose_classes(title, part, classes, scoring)
-    check_sense(title, part)
-    settled = settle_range(title, part, value_range, learning=not scoring)
-    data = _build(title, part, names, settled, scoring=scoring)
-    if held_out and not scoring:
-        rest, learned = checked.of_split(held_out), set(map(name_key, names))
-        if scored := [name for name in rest.drawn() if name_key(name) in learned]:
-            data = replace(data, validation=_build(f"{where} ({held_out} split)", rest, scored, settled, scoring=True))
-        else:
-            listing.warnings.append(f"The {held_out} split shows none of these classes, so it is not scored.")
-    return with_account(data, files, listing, part.items)
-
-
-def assemble_unlabelled(
-    where: str, listing: Listing, value_range: WantedRange, progress: Progress | None, files: Sequence[File]
-) -> Dataset:
-    """For --good, the training images that show no class. For --background, all images, and none may show one."""
-    good = listing.request.purpose == "good"
-    if good and listing.entries and all(entry.split != "train" for entry in listing.entries):
-        raise _nothing_to_learn(where, listing.entries[0].split)
-    if not good:
+def assemble(where: str, listing: Listing, progress: Progress | None, files: Sequence[File] = ()) -> Dataset:
+    request = listing.request
+    if request.background:
         listing.entries = [replace(entry, split="train") for entry in listing.entries]
-    part = check(where, listing, ["train"], progress)
-    refuse_masks(where, part.items, "images")
-    shown = {item: part.shown(item) for item in part.items}
-    bad = [item.entry.image for item, names in shown.items() if names - {BACKGROUND} and (good or item.entry.kind)]
-    if not good and (found := part.drawn() or bad):
-        raise CilError(
-            f"{where} has labels that show {some(found)}, and --background is for images without any object. "
-            "Give it as --new-classes, or remove the images that show objects."
-        )
-    listing.leave_out("Parts that are not labelled as good", bad, meant=True)
-    part = replace(part, items=[item for item in part.items if item.entry.image not in listing.left_out])
+    splits = {*(entry.split for entry in listing.entries), *(split for split, _ in listing.problems)}
+    held_out: Split | None = "validation" if "validation" in splits else "test" if "test" in splits else None
+    if held_out and not request.scoring and splits.isdisjoint({"train", None}):
+        raise CilError(f"{where} has only a {held_out} split, and cil never learns from one. Add a training split.")
+    main: Split = held_out if request.scoring and held_out else "train"
+    scored = None if request.scoring or request.is_unlabelled else held_out
+    checked = check(where, listing, {main, scored or main}, progress)
+    if scored == "validation" and (tested := sum(entry.split == "test" for entry in listing.entries)):
+        listing.warnings.append(f"The test split ({tested:,} images) is neither learned nor scored.")
+    if request.good:
+        bad = (item.entry.image for item in checked.items if checked.shown(item) != {BACKGROUND})
+        listing.leave_out("Parts that are not labelled as good", bad, meant=True)
+    part, title = checked.of_split(main), where if main == "train" else f"{where} ({main} split)"
     if not part.items:
-        raise CilError(f"{where} has no good part to learn: each image shows a class. Give a folder of good parts.")
-    data = _build(where, part, (), settle_range(where, part, value_range, learning=good), scoring=False)
-    return with_account(data, files, listing, part.items)
-
-
-def _nothing_to_learn(where: str, split: Split) -> CilError:
-    return CilError(
-        f"{where} has only a {split} split, and cil never learns from one. "
-        "Add a training split, or rename this one to train."
-    )
+        cause = "no good part: each image shows a class" if request.good else "only copies of training images"
+        raise CilError(f"{title} has {cause}. Give another folder.")
+    if request.background and (shown := part.drawn() or [item.entry.kind for item in part.items if item.entry.kind]):
+        cause = f"has labels that show {some(dict.fromkeys(shown))}, and --background is for images without any object"
+        raise CilError(f"{where} {cause}. Give it as --new-classes, or remove the images that show objects.")
+    names = [] if request.is_unlabelled else _choose_classes(title, part, request.classes, request.scoring)
+    check_sense(title, part)
+    data = _build(title, part, names, settle_range(title, part), scoring=request.scoring)
+    rest, learned = checked.of_split(scored), set(map(name_key, names))
+    if names := [name for name in rest.drawn() if name_key(name) in learned]:
+        validation = _build(f"{where} ({scored} split)", rest, names, data.value_range, scoring=True)
+        data = replace(data, validation=validation)
+    elif scored:
+        listing.warnings.append(f"The {scored} split shows none of these classes, so it is not scored.")
+    return with_account(data, part, files)
 
 
 def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, scoring: bool) -> list[str]:
@@ -109,10 +73,7 @@ def _choose_classes(where: str, part: Checked, classes: Sequence[str] | None, sc
     if not names and (ignored or classes or not scoring):
         cause = f"declares {some(sorted(absent))}, and no image shows any." if absent else "has no labelled object."
         hint = " Masks need each class's own value, not 255, which is ignored." if ignored else ""
-        raise CilError(
-            f"{where} {cause}{hint} Label the objects, "
-            "or give the folder as --background if it shows none of the model's classes."
-        )
+        raise CilError(f"{where} {cause}{hint} Label the objects, or give it as --background or --good if it has none.")
     if absent:
         part.listing.warnings.append(f"Declared but never drawn, and so skipped: {some(sorted(absent), 10)}.")
     return names
@@ -130,12 +91,10 @@ def _build(where: str, part: Checked, classes: Sequence[str], value_range: Value
     # A step outlines every box. A score has no outliner, so it cannot tell which of a box's pixels are right.
     unscored = mixed if scoring else set()
     tables = {
-        legend: {
-            code: IGNORE if code in legend.boxes and name in unscored else labels.get(name, 0)
-            for code, name in names.items()
-        }
-        for legend, names in part.meanings.items()
+        legend: {code: labels.get(name, 0) for code, name in names.items()} for legend, names in part.meanings.items()
     }
+    for legend, table in tables.items():
+        table |= {code: IGNORE for code in legend.boxes if part.meanings[legend][code] in unscored}
     are_boxes = {legend: {code: int(code in legend.boxes) for code in table} for legend, table in tables.items()}
     pixels: Counter[int] = Counter()
     samples: list[tuple[bytes, Sample]] = []
@@ -167,10 +126,7 @@ def _build(where: str, part: Checked, classes: Sequence[str], value_range: Value
         raise CilError(f"{where} has only ignored pixels. Label the objects, and give the rest the value 0.")
     samples.sort(key=lambda pair: pair[0])
     if unscored:
-        names = some(sorted(unscored))
-        part.listing.warnings.append(
-            f"Some objects of {names} have a box and no outline, and their pixels are not scored."
-        )
+        part.listing.warnings.append(f"Objects of {some(sorted(unscored))} with a box and no outline score no pixels.")
     return Dataset(
         where=where,
         format=part.listing.format,

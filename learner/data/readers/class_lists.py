@@ -1,34 +1,21 @@
 """The files that name classes: classes.txt, labelmap.txt, _classes.csv, data.yaml and their kin."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
-import yaml
-
-from cil.learner.data.readers.listing import check_class_count
-from cil.learner.data.readers.tables import Row, read_rows
-from cil.learner.data.readers.tree import File, Tree
+from cil.learner.data.readers.documents import Row, read_rows, read_yaml
+from cil.learner.data.readers.listing import Listing, check_class_count
+from cil.learner.data.readers.tree import MAX_LIST_BYTES, File, Tree
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED
 
-MAX_LIST_BYTES = 2**20
 Colour = tuple[int, int, int]
 # Where a folder has several, the first of these is its list.
 LIST_NAMES = (
-    "labelmap.txt",
-    "_classes.csv",
-    "class_dict.csv",
-    "label_colors.txt",
-    "data.yaml",
-    "data.yml",
-    "dataset.yaml",
-    "classes.txt",
-    "class_names.txt",
-    "classes.csv",
-    "obj.names",
-    "labels.txt",
+    *("labelmap.txt", "_classes.csv", "class_dict.csv", "label_colors.txt", "data.yaml", "data.yml", "dataset.yaml"),
+    *("classes.txt", "class_names.txt", "classes.csv", "obj.names", "labels.txt"),
 )
 _YAML_NULLS = ("", "~", "null")
 _RGB = r"\s*[,; \t]\s*".join(rf"(?P<{channel}>\d{{1,3}})" for channel in ("red", "green", "blue"))
@@ -50,36 +37,28 @@ class ClassLists:
 
     def __init__(self, tree: Tree, *, by_position: bool = False) -> None:
         """`by_position` is for a format whose writers never number their lines."""
-        self._by_position = by_position
-        found = defaultdict(list)
-        for file in tree.with_suffix(".txt", ".csv", ".yaml", ".yml", ".names"):
-            if file.name in LIST_NAMES or _is_dataset_yaml(file):
-                found[file.folders].append(file)
-        self.files = {folders: min(files, key=_rank) for folders, files in found.items()}
-        self._lists: dict[File, ClassList] = {}
+        named = [file for file in tree.files if file.name in LIST_NAMES]
+        named.sort(key=lambda file: LIST_NAMES.index(file.name))
+        self.files = {file.folders: file for file in reversed([*named, *filter(_is_dataset_yaml, tree.files)])}
+        self.yaml_files = [file for file in self.files.values() if file.suffix in (".yaml", ".yml")]
+        self._read = cache(partial(_read_list, by_position=by_position))
 
-    def file_for(self, folders: tuple[str, ...]) -> File | None:
+    def has(self, name: str) -> bool:
+        return any(file.name == name for file in self.files.values())
+
+    def list_for(self, folders: tuple[str, ...], listing: Listing) -> ClassList | None:
         above = (folders[:depth] for depth in range(len(folders), -1, -1))
-        nearest = next((self.files[place] for place in above if place in self.files), None)
-        return nearest or (next(iter(self.files.values())) if len(self.files) == 1 else None)
-
-    def list_for(self, folders: tuple[str, ...]) -> ClassList | None:
-        if (file := self.file_for(folders)) is None:
-            return None
-        if file not in self._lists:
-            self._lists[file] = read_class_list(file, by_position=self._by_position)
-        return self._lists[file]
-
-
-def _rank(file: File) -> int:
-    return LIST_NAMES.index(file.name) if file.name in LIST_NAMES else len(LIST_NAMES)
+        only = next(iter(self.files.values())) if len(self.files) == 1 else None
+        file = next((self.files[place] for place in above if place in self.files), only)
+        listing.sources.add(file)
+        return self._read(file) if file else None
 
 
 def _is_dataset_yaml(file: File) -> bool:
     return file.suffix in (".yaml", ".yml") and re.search(rb"(^|[\r\n\xbf])names\s*:", file.read()) is not None
 
 
-def read_class_list(file: File, *, by_position: bool) -> ClassList:
+def _read_list(file: File, *, by_position: bool) -> ClassList:
     if file.suffix == ".csv":
         classes = _read_table(file)
     elif file.suffix in (".yaml", ".yml"):
@@ -88,8 +67,7 @@ def read_class_list(file: File, *, by_position: bool) -> ClassList:
         classes = _read_lines(file, by_position)
     check_class_count(file, len(classes.by_value) - 1)
     if not classes.by_value:
-        start = "" if by_position else ", starting with background"
-        raise CilError(f"{file} names no classes. Write one name a line{start}.")
+        raise CilError(f"{file} names no classes. Write one name a line{'' if by_position else ', background first'}.")
     for kind, pairs in (("value", classes.by_value), ("colour", classes.by_colour)):
         first: dict[object, str] = {}
         for key, name in pairs:
@@ -107,17 +85,13 @@ def _read_lines(file: File, by_position: bool) -> ClassList:
     # In any other list, "10 20 30 mix" is a name, unless every line gives a colour.
     matches = [_COLOUR_THEN_NAME.fullmatch(line[:1000]) or _NAME_THEN_COLOUR.fullmatch(line[:1000]) for line in lines]
     all_coloured = len(lines) > 1 and not by_position and all(match and match["red"] for match in matches)
-    is_map = file.name == "labelmap.txt"
+    has_colours = all_coloured or file.name in ("labelmap.txt", "label_colors.txt")
     names, colours = [], []
     for line, match in zip(lines, matches, strict=True):
         name, colour = line, []
-        if (
-            (is_map or all_coloured or file.name == "label_colors.txt")
-            and match
-            and (match["red"] or ":" not in match["name"])
-        ):
+        if has_colours and match and (match["red"] or ":" not in match["name"]):
             name, colour = match["name"], list(match.group("red", "green", "blue"))
-        elif is_map and ":" in line:
+        elif file.name == "labelmap.txt" and ":" in line:
             raise CilError(f"{file} has the line {line[:60]!r}. Write it as name:red,green,blue::")
         names.append(name)
         if any(colour):
@@ -170,16 +144,6 @@ def _read_table(file: File) -> ClassList:
     return ClassList(str(file), tuple(values), tuple(colours), numbered=value_at >= 0)
 
 
-def read_yaml(file: File) -> dict[str, object]:
-    """Every scalar stays text, so that a class may be called `no` or `007`."""
-    try:
-        document = yaml.load(file.text(MAX_LIST_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise CilError(f"{file} is not valid YAML: {cause}. Mend the file.") from error
-    return document if isinstance(document, dict) else {}
-
-
 def _read_yaml_names(file: File, by_position: bool) -> ClassList:
     settings = read_yaml(file)
     listed = settings.get("names")
@@ -208,7 +172,5 @@ def _label_mapping(file: File, mapping: object, names: Mapping[int, str]) -> dic
     targets |= {str(value): name for value, name in names.items()}
     for source, target in mapping.items():
         if not re.fullmatch(r"-?\d{1,5}", source) or str(target) not in targets:
-            raise CilError(
-                f"{file} has the label_mapping {source}: {target}. Map a mask value to a class or to ignore_label."
-            )
+            raise CilError(f"{file} has the label_mapping {source}: {target}. Map a value to a class or ignore_label.")
     return {int(source): targets[target] for source, target in mapping.items() if int(source) >= 0}

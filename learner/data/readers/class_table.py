@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cil.learner.data.readers.class_folders import classified
+from cil.learner.data.readers.class_folders import class_entries
+from cil.learner.data.readers.documents import Row, read_rows
 from cil.learner.data.readers.layout import SPLITS, Split, in_several_folders, split_in_name, split_of
 from cil.learner.data.readers.listing import Listing
-from cil.learner.data.readers.locate import Locator
-from cil.learner.data.readers.request import Request
-from cil.learner.data.readers.tables import Row, read_rows
+from cil.learner.data.readers.pairs import Locator
 from cil.learner.data.readers.tree import File, Tree, fold
 from cil.runtime.errors import CilError
 from cil.runtime.vision.images import IMAGE_SUFFIXES
@@ -34,26 +33,24 @@ class _Table(NamedTuple):
     ticks_at: Sequence[int]  # those columns
 
 
-def read(tree: Tree, request: Request) -> Listing | None:
+def read(tree: Tree, listing: Listing) -> str | None:
     files = tree.with_suffix(".csv", ".tsv")
     locator = Locator(tree.images if files else [])
-    tables = {file: table for file in files if (table := _find_table(file, locator, bool(request.format)))}
+    tables = {file: table for file in files if (table := _find_table(file, locator, bool(listing.request.format)))}
     if not tables:
         return None
-    faults = Listing("", "classification")
     labels: dict[tuple[File, Split], str] = {}
     for file, table in tables.items():
-        for where, image, name, split in _labelled_rows(file, table, locator, faults):
+        for where, image, name, split in _labelled_rows(file, table, locator, listing):
             if (image, split) in labels and table.header.column(["annotation id"]) >= 0:  # Label Studio's
-                faults.warnings.append(f"Of an image's several annotations in {file}, the first (the newest) counts.")
+                listing.warnings.append(f"Of an image's several annotations in {file}, the first (the newest) counts.")
             elif (other := labels.setdefault((image, split), name)) != name:
-                faults.problems.append((split, f"{where} calls {image} {name!r}, after {other!r}. Keep one label."))
-    listing = classified("CSV", tree, ((image, name, split) for (image, split), name in labels.items()))
-    listing.problems, listing.warnings, listing.sources = faults.problems, faults.warnings, {*tables}
-    listing.others = "Images that no CSV file lists"
+                listing.problems.append((split, f"{where} calls {image} {name!r}, after {other!r}. Keep one label."))
+    listing.entries = class_entries(tree, [(image, name, split) for (image, split), name in labels.items()])
+    listing.task, listing.others, listing.sources = "classification", "Images that no CSV file lists", {*tables}
     if in_several_folders(tree.images):
         listing.warnings.append(f"The classes come from {next(iter(tables))}, not from the names of the folders.")
-    return listing
+    return "CSV"
 
 
 def _find_table(file: File, locator: Locator, is_asked_for: bool) -> _Table | None:
@@ -92,14 +89,14 @@ def _is_image_name(cell: str) -> bool:
 
 
 def _labelled_rows(
-    file: File, table: _Table, locator: Locator, faults: Listing
+    file: File, table: _Table, locator: Locator, listing: Listing
 ) -> Iterator[tuple[str, File, str, Split]]:
     stated = split_in_name(file.stem) or split_of(file.folders)
     for row in table.body:
         where = f"{file}, line {row.line},"
         if row.cells == table.header.cells:  # two tables pasted together
             continue
-        with faults.collecting(stated):
+        with listing.collecting(stated):
             split = stated
             if table.split_at >= 0 and (word := row.cell(table.split_at)):
                 if fold(word) not in SPLITS:

@@ -12,9 +12,8 @@ from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, json
 from cil.learner.data.readers import shapes
 from cil.learner.data.readers.documents import parse, read_json
 from cil.learner.data.readers.layout import Split, split_in_name, split_of
-from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count, size_mismatch
-from cil.learner.data.readers.locate import Locator
-from cil.learner.data.readers.request import Request
+from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, size_mismatch
+from cil.learner.data.readers.pairs import Locator
 from cil.learner.data.readers.tree import File, Tree
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -68,27 +67,25 @@ class _Document(Struct):
     annotations: list[_Annotation] = []
     info: Raw = Raw(b"null")
 
-    @property
-    def from_label_studio(self) -> bool:
-        return b'"Label Studio"' in bytes(self.info)
-
 
 class _Rle(Struct):
     size: tuple[int, int]  # height, width
     counts: str | list[Annotated[int, Meta(ge=0, le=2**32)]]
 
 
-def read(tree: Tree, request: Request) -> Listing | None:
+_Objects = Sequence[tuple[int, _Annotation]]  # each with its code
+
+
+def read(tree: Tree, listing: Listing) -> str | None:
     documents = [file for file in tree.with_suffix(".json") if not file.name.startswith(_OTHER_TASKS)]
-    if not (files := list(filter(_is_coco, documents)) or (documents if request.format else [])):
+    if not (files := list(filter(_is_coco, documents)) or (documents if listing.request.format else [])):
         return None
-    listing = Listing("COCO", "segmentation", others="Images that no COCO file lists", sources={*files})
-    locator, sources = Locator(tree.images), dict[tuple[File, Split], File]()
+    listing.others, listing.sources = "Images that no COCO file lists", {*files}
+    locator, listed = Locator(tree.images), dict[tuple[File, Split], File]()
     for file in files:
-        split = split_in_name(file.stem) or split_of(file.folders)
-        with listing.collecting(split):
-            _add_document(listing, file, parse(file, read_json(file), _Document, "COCO"), split, locator, sources)
-    return listing
+        with listing.collecting(split := split_in_name(file.stem) or split_of(file.folders)):
+            _add_document(listing, file, split, locator, listed)
+    return "COCO"
 
 
 def _is_coco(file: File) -> bool:
@@ -97,31 +94,22 @@ def _is_coco(file: File) -> bool:
         return False
     try:
         return {"images", "categories"} <= json.decode(data, type=dict[str, Raw]).keys()
-    except ValidationError:
-        return False
-    except (DecodeError, UnicodeError, RecursionError):  # it was cut short or damaged, which is then reported
-        return True
+    except (DecodeError, UnicodeError, RecursionError) as error:  # a file that was cut short is reported as COCO
+        return not isinstance(error, ValidationError)
 
 
 def _add_document(
-    listing: Listing,
-    file: File,
-    document: _Document,
-    split: Split | None,
-    locator: Locator,
-    sources: dict[tuple[File, Split], File],
+    listing: Listing, file: File, split: Split | None, locator: Locator, sources: dict[tuple[File, Split], File]
 ) -> None:
-    check_class_count(file, len(document.categories) - 1)
+    document: _Document = parse(file, read_json(file), _Document, "COCO")
+    from_label_studio = b'"Label Studio"' in bytes(document.info)
     names = _by_id(file, "categories", [(item.id, str(item.name)) for item in document.categories])
     paths = _by_id(file, "images", [(item.id, item.file_name) for item in document.images])
     # By id, which is the order that the labelling tool showed, however the file lists them.
     codes = {key: code for code, key in enumerate(sorted(names, key=lambda key: (len(key), key)), shapes.FIRST_CODE)}
-    legend = shapes.shape_legend(names[key] for key in codes)
+    legend = shapes.shape_legend(file, [names[key] for key in codes])
     if document.annotations and all(annotation.is_empty for annotation in document.annotations):
-        raise CilError(
-            f"{file} has annotations with neither a segmentation nor a bbox. "
-            "Give them one, or export whole-image labels as a folder for each class."
-        )
+        raise CilError(f"{file} has no segmentation and no bbox. Add them, or export whole-image labels as a folder.")
     objects = defaultdict(list)
     for annotation in document.annotations:
         image_id, category_id = str(annotation.image_id), str(annotation.category_id)
@@ -135,14 +123,14 @@ def _add_document(
         with listing.collecting(split):
             image = locator.find(item.file_name, file, split)
             own = split or split_of(image.folders) or "train"
-            if document.from_label_studio and sources.get((image, own)) is file:
+            if from_label_studio and sources.get((image, own)) is file:
                 listing.warnings.append(f"Of an image's several annotations in {file}, the first (the newest) counts.")
                 continue
             if (image, own) in sources:
                 raise CilError(f"{image} is listed in {sources[image, own]} and again in {file}. Keep one of the two.")
             sources[image, own] = file
             label = f"{file} ({item.file_name})"
-            draw = partial(_draw, label, item, objects[str(item.id)], legend, document.from_label_studio)
+            draw = partial(_draw, label, item, objects[str(item.id)], legend, from_label_studio)
             listing.entries.append(Entry(image, label, draw, legend, own))
 
 
@@ -155,12 +143,7 @@ def _by_id(file: File, kind: str, pairs: Sequence[tuple[int | str, str]]) -> dic
 
 
 def _draw(
-    label: str,
-    item: _Image,
-    objects: Sequence[tuple[int, _Annotation]],
-    legend: NameList,
-    from_label_studio: bool,
-    size_wh: SizeWH,
+    label: str, item: _Image, objects: _Objects, legend: NameList, from_label_studio: bool, size_wh: SizeWH
 ) -> Drawing:
     canvas_wh = shapes.canvas_size(label, (item.width, item.height), size_wh)
     stretch_xy = np.ones(2)
@@ -178,7 +161,7 @@ def _draw(
         else:
             shape = shapes.filled_box(label, code, _corners(label, annotation) * stretch_xy, canvas_wh)
         found.append(shape._replace(crowd=annotation.crowd))
-    return shapes.paint(shapes.smallest_on_top(found, legend), legend, canvas_wh, left_out)
+    return shapes.paint(found, legend, canvas_wh, left_out)
 
 
 def _corners(label: str, annotation: _Annotation) -> Array:
@@ -188,7 +171,7 @@ def _corners(label: str, annotation: _Annotation) -> Array:
     left, top, width, height = box
     attributes = parse(label, annotation.attributes, _Attributes | list[Raw] | None, "COCO attributes")
     degrees = attributes.rotation if isinstance(attributes, _Attributes) else 0
-    return shapes.turned(shapes.box_corners(left, top, left + width, top + height), degrees)
+    return shapes.box_corners(left, top, left + width, top + height, degrees)
 
 
 def _outline(label: str, code: int, text: Raw, stretch_xy: Array, size_wh: SizeWH) -> shapes.Shape:
@@ -200,6 +183,4 @@ def _outline(label: str, code: int, text: Raw, stretch_xy: Array, size_wh: SizeW
     # Some tools leave out the outer list of an object that has one polygon.
     bare = [number for number in value if not isinstance(number, list)]
     polygons = [polygon for polygon in (*value, bare) if isinstance(polygon, list) and polygon]
-    if any(len(polygon) % 2 for polygon in polygons):
-        raise CilError(f"{label} has a polygon with an odd count of numbers. Write each point as x, y.")
-    return shapes.outline(label, code, [np.reshape(polygon, (-1, 2)) * stretch_xy for polygon in polygons], size_wh)
+    return shapes.outline(label, code, polygons, size_wh, stretch_xy)

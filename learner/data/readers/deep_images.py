@@ -1,46 +1,19 @@
 """The value range under which a folder's 16-bit and float images are read, and what they lose under it."""
 
-from collections.abc import Sequence
-from typing import Literal
-
 from cil.learner.data.readers.checking import Checked
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import Snapshot
-from cil.runtime.vision.contrast import (
-    FAINT_LEVELS,
-    ValueRange,
-    fit_window,
-    is_clipped,
-    levels_kept,
-    parse_value_range,
-    show_value_range,
-)
+from cil.runtime.vision.contrast import FAINT_LEVELS, ValueRange, fit_window, is_clipped, levels_kept, show_value_range
 from cil.runtime.wording import some
 
-WantedRange = ValueRange | Literal["fit"]
 _BLANK_LEVELS = 2
 
 
-def wanted_range(model: Snapshot | None, flag: str | Sequence[float] | None = None) -> WantedRange:
-    """The model's own, or for a first step that of --value-range."""
-    asked = None if flag is None else parse_value_range(flag)
-    if model is None:
-        return asked or "fit"
-    fixed = model.manifest.settings.value_range
-    if asked and show_value_range(asked) != show_value_range(fixed):
-        raise CilError(
-            f"--value-range {show_value_range(asked)} contradicts {model.folder.path}, whose first step fixed it at "
-            f"{show_value_range(fixed)}. Leave the flag out, or start another model with --model."
-        )
-    return fixed
-
-
-def settle_range(where: str, part: Checked, wanted: WantedRange, *, learning: bool) -> ValueRange:
-    """Adds its notes to the listing."""
+def settle_range(where: str, part: Checked) -> ValueRange:
+    """Adds its notes and doubts to the listing."""
+    request, warnings, wanted = part.listing.request, part.listing.warnings, part.listing.request.value_range
     extents = {item.entry.image: item.extent for item in part.items if item.extent}
     if wanted == "own" or not extents:
         return "own" if wanted == "fit" else wanted
-    warnings = part.listing.warnings
     if wanted == "fit":
         window = fit_window(list(extents.values()))
         warnings.append(
@@ -57,7 +30,7 @@ def settle_range(where: str, part: Checked, wanted: WantedRange, *, learning: bo
         found = f"{min(low for low, _ in extents.values()):g} to {max(high for _, high in extents.values()):g}"
         cause = f"{where} has images with values from {found}, which the value range {shown} leaves"
         remedy = "Start another model from them, with --value-range wide enough for all its images."
-        if learning and levels < _BLANK_LEVELS:
+        if levels < _BLANK_LEVELS and not (request.scoring or request.background):
             raise CilError(f"{cause} blank. {remedy}")
         warnings.append(f"{cause} only {levels + 1:.0f} of 256 grey levels.")
     return wanted

@@ -3,22 +3,20 @@
 import base64
 import io
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from msgspec import Raw, Struct
 
 from cil.learner.data.readers import shapes
-from cil.learner.data.readers.class_folders import classified
+from cil.learner.data.readers.class_folders import class_entries
 from cil.learner.data.readers.documents import parse, read_json
 from cil.learner.data.readers.layout import place_of, role_of, split_of
-from cil.learner.data.readers.listing import BOX, Drawing, Entry, Listing, NameList, Readable, SizeWH, check_class_count
-from cil.learner.data.readers.locate import Locator
-from cil.learner.data.readers.pairs import images_by_label
-from cil.learner.data.readers.request import Request
-from cil.learner.data.readers.scan import changed
+from cil.learner.data.readers.listing import BOX, Drawing, Entry, Listing, NameList, Readable, SizeWH, changed
+from cil.learner.data.readers.pairs import Locator, one_file_each
+from cil.learner.data.readers.splits import folder_splits
 from cil.learner.data.readers.tree import File, Tree, fold
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -47,12 +45,6 @@ class _Document(Struct, rename="camel"):
     image_width: float | None = None
     image_height: float | None = None
 
-    @property
-    def ticked_flags(self) -> list[str]:
-        """Some converters write an empty list for no flags."""
-        states = self.flags if isinstance(self.flags, dict) else {}
-        return [flag for flag, state in states.items() if state in (True, "true")]
-
 
 @dataclass(frozen=True, slots=True)
 class _EmbeddedImage:
@@ -65,69 +57,49 @@ class _EmbeddedImage:
         return _from_base64(self, _load(self.file).image_data)
 
 
-def read(tree: Tree, request: Request) -> Listing | None:
-    documents = tree.with_suffix(".json")
-    if not (documents and request.format) and not any(map(_is_labelme, documents)):
-        return None
-    listing = Listing("LabelMe", "segmentation", others="Images in folders without LabelMe files")
-    namesakes = images_by_label(tree.images, documents)
-    locator = Locator(tree.images)
-    labels: dict[Readable, File] = {}
+def read(tree: Tree, listing: Listing) -> str | None:
+    locator = cache(lambda: Locator(tree.images))
     kinds: dict[str, set[str | None]] = defaultdict(set)  # the types of each label's shapes
     ticked: dict[File, list[str]] = {}
-    for file in (file for file in documents if file in namesakes or _is_labelme(file)):
-        listing.sources |= {file, namesakes.get(file)}
-        with listing.collecting(split_of(file.folders) or "train"):
-            document = _load(file)
-            path = document.image_path or file.stem
-            image: Readable | None = namesakes.get(file)
-            if image is None and document.image_data:
-                listing.sources.update(locator.candidates(path, file))
-                image = _EmbeddedImage(file)
-            image = image or locator.find(path, file, split_of(file.folders))
-            if labels.setdefault(image, file) is not file:
-                raise CilError(f"{labels[image]} and {file} both label {image}. Remove one.")
-            for shape in document.shapes:
-                kinds[str(shape.label)].add(shape.shape_type)
-            ticked[file] = document.ticked_flags
+
+    def find_image(file: File, namesake: File | None) -> Readable:
+        document = _load(file)
+        for shape in document.shapes:
+            kinds[str(shape.label)].add(shape.shape_type)
+        flags = document.flags if isinstance(document.flags, dict) else {}  # some converters write an empty list
+        ticked[file] = [flag for flag, state in flags.items() if state in (True, "true")]
+        if namesake is None and document.image_data:
+            listing.sources.update(locator().candidates(document.image_path or file.stem, file))
+            return _EmbeddedImage(file)
+        return namesake or locator().find(document.image_path or file.stem, file, split_of(file.folders))
+
+    if (labels := one_file_each(tree, listing, ".json", _is_labelme, find_image)) is None:
+        return None
+    listing.others, splits = "Images in folders without LabelMe files", folder_splits(list(labels.values()))
     places = {place_of(file.folders) for pair in labels.items() for file in pair if isinstance(file, File)}
     for file in (image for image in tree.images if image not in listing.sources and image not in labels):
         if place_of(file.folders) in places and role_of(file.folders) != "labels":
             text = f"{file} has no {file.stem}.json. Label it, save it without shapes if it is empty, or remove it."
             listing.problems.append((split_of(file.folders) or "train", text))
     if any(ticked.values()) and not kinds:
-        return _classified_by_flags(tree, listing, labels, ticked)
+        for file in (file for file in labels.values() if len(ticked[file]) != 1):
+            listing.problems.append((splits[file], f"{file} has {len(ticked[file])} flags set. Set one, its class."))
+        classes = [(image, ticked[file][0], splits[file]) for image, file in labels.items() if ticked[file]]
+        listing.task, listing.entries = "classification", class_entries(tree, classes)
+        return "LabelMe flags"
     if flagged := [file for file, flags in ticked.items() if flags]:
         listing.warnings.append(f"The shapes are the labels, so whole-image flags are left out: {some(flagged, 2)}.")
     areas = {name: types - _WITHOUT_AREA for name, types in kinds.items() if types - _WITHOUT_AREA}
-    check_class_count(tree, len(areas) - 2)
     if kinds and not areas:
         listing.problems.append((None, f"{tree} has only points and lines, which have no area. Draw polygons."))
     names = sorted(areas, key=lambda name: (fold(name.strip()), name))
-    codes = {name: code | BOX * _are_boxes(name, areas[name]) for code, name in enumerate(names, shapes.FIRST_CODE)}
-    legend = shapes.shape_legend(names)
+    # Whoever draws polygons for a class draws a rectangle only where the object is one.
+    boxed = [name for name in names if areas[name] == {"rectangle"} and canonical(name) not in (BACKGROUND, IGNORED)]
+    codes = {name: code | BOX * (name in boxed) for code, name in enumerate(names, shapes.FIRST_CODE)}
+    legend = shapes.shape_legend(tree, names)
     for image, file in labels.items():
-        draw = partial(_draw, file, codes, legend)
-        listing.entries.append(Entry(image, file, draw, legend, split_of(file.folders) or "train"))
-    return listing
-
-
-def _are_boxes(name: str, types: Collection[str | None]) -> bool:
-    """Whoever draws polygons for a class draws a rectangle only where the object is one."""
-    return types == {"rectangle"} and canonical(name) not in (BACKGROUND, IGNORED)
-
-
-def _classified_by_flags(
-    tree: Tree, found: Listing, labels: Mapping[Readable, File], ticked: Mapping[File, list[str]]
-) -> Listing:
-    labelled = []
-    for image, file in labels.items():
-        split = split_of(file.folders) or "train"
-        if len(ticked[file]) == 1:
-            labelled.append((image, ticked[file][0], split))
-        else:
-            found.problems.append((split, f"{file} has {len(ticked[file])} flags set. Set one, which is its class."))
-    return replace(found, format="LabelMe flags", task="classification", entries=classified("", tree, labelled).entries)
+        listing.entries.append(Entry(image, file, partial(_draw, file, codes, legend), legend, splits[file]))
+    return "LabelMe"
 
 
 def _is_labelme(file: File) -> bool:
@@ -136,8 +108,7 @@ def _is_labelme(file: File) -> bool:
 
 
 def _load(file: File) -> _Document:
-    document: _Document = parse(file, read_json(file), _Document, "LabelMe JSON")
-    return document
+    return parse(file, read_json(file), _Document, "LabelMe JSON")
 
 
 def _from_base64(where: object, text: str | None) -> bytes:
@@ -160,7 +131,7 @@ def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeW
         else:
             runs = _runs(f"{file}, shape {number},", shape, size_wh)
             found.append(shapes.Shape(codes[str(shape.label)], [runs], shape.group_id))
-    return shapes.paint(found, legend, size_wh, left_out)
+    return shapes.paint(found, legend, size_wh, left_out, in_order=True)
 
 
 def _runs(where: str, shape: _Shape, size_wh: SizeWH) -> Array:

@@ -22,10 +22,8 @@ _ROLES: dict[str, Role] = {
 }
 # The first of these that has masks is read. SegmentationObject numbers objects, not classes.
 VOC_MASK_FOLDERS = ("segmentationclass", "segmentationclasspng", "segmentationclassaug")
-_VOC_ROLES: dict[str, Role] = {
-    "jpegimages": "images",
-    **dict.fromkeys((*VOC_MASK_FOLDERS, "segmentationobject", "segmentationobjectpng"), "labels"),
-}
+_VOC_LABEL_FOLDERS = (*VOC_MASK_FOLDERS, "segmentationobject", "segmentationobjectpng")
+_VOC_ROLES: dict[str, Role] = {"jpegimages": "images", **dict.fromkeys(_VOC_LABEL_FOLDERS, "labels")}
 _ROLE_WORD = "|".join(_ROLES)
 _ROLE_AT_AN_END = re.compile(rf"\A(?:{_ROLE_WORD})(?:[-_. ]|(?=\d))|(?:[-_. ]|(?<=\d))(?:{_ROLE_WORD})\Z")
 _FILLERS = frozenset({"dir", "set", "data", "obj", "input", "png"})
@@ -64,10 +62,6 @@ def split_of(folders: tuple[str, ...]) -> Split | None:
     return next((split for name in reversed(folders) if (split := read_folder_name(name).split)), None)
 
 
-def folder_splits(files: Iterable[File]) -> dict[File, Split]:
-    return {file: split_of(file.folders) or "train" for file in files}
-
-
 def split_in_name(stem: str) -> Split | None:
     """For a label file such as `instances_val2017`."""
     return next((SPLITS[word] for word in reversed(words(stem)) if word in SPLITS), None)
@@ -92,6 +86,11 @@ def kind_of(folders: tuple[str, ...]) -> str | None:
     """The innermost name that could be a class's, as `scratch` in `ground_truth/scratch`."""
     plain = (name for name in reversed(folders) if not split_in_name(name) and not read_folder_name(name).role)
     return next((name for name in plain if fold(name) not in _FILLERS), None)
+
+
+def is_preview(folders: tuple[str, ...]) -> bool:
+    """Converters such as LabelMe's draw the labels over each image, in a folder of their own."""
+    return any(re.search(r"visuali[sz]ation|overlay|preview|thumbnail|\bvi[sz]\b", fold(name)) for name in folders)
 
 
 def in_several_folders(images: Iterable[File]) -> bool:

@@ -1,6 +1,7 @@
 """Mask files: their pixels as codes, and what the codes mean for the data set as a whole."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ from PIL import Image, ImageOps
 
 from cil.learner.data.readers.class_lists import ClassList, Colour
 from cil.learner.data.readers.layout import words
-from cil.learner.data.readers.listing import Drawing, DrawnObject, Listing, NameList, SizeWH, size_mismatch
+from cil.learner.data.readers.listing import BoxXYXY, Drawing, Listing, NameList, SizeWH, size_mismatch
 from cil.learner.data.readers.tree import File
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
@@ -26,9 +27,7 @@ _INDEX_SHIFT = 32  # a palette's index rides above its colour
 _WHITES = (255, 65535)
 _WHITE = (255, 255, 255)
 _VOC_VOID = (224, 224, 192)
-_NOTHING = frozenset(
-    "background bg none nothing void null other others unlabeled unlabelled unknown good ok normal".split()  # noqa: SIM905
-)
+_NOTHING = r"background|bg|none( of.*)?|nothing|void|null|others?|unlabell?ed|unknown|good|ok|normal"
 _NAMES_OF_255 = ("ignore", "ignored", "unused 255")
 _THRESHOLD = "For masks of one class, --mask-threshold 128 takes that grey and all above it as the class."
 _SOFT = 8  # more nameless shades than this in one file are not a few forgotten classes
@@ -47,65 +46,58 @@ class Pixel(NamedTuple):
         return cls(code >> _INDEX_SHIFT if code & _PALETTE else grey, (red, green, blue))
 
 
-def draw_mask(file: File, size_wh: SizeWH) -> Drawing:
+def draw_mask(file: File, instances: File | None, size_wh: SizeWH) -> Drawing:
+    """`instances` is a second mask, in which each object has a value of its own."""
+    drawing = _codes(file)
+    return drawing._replace(find_objects=partial(_instances, drawing, instances)) if instances else drawing
+
+
+def _codes(file: File) -> Drawing:
     with open_image(io.BytesIO(file.read()), file) as image:
         if image.format in ("JPEG", "MPO"):
             raise CilError(f"{file} is a JPEG, whose compression changes mask values. Export PNG masks. {_THRESHOLD}")
         ImageOps.exif_transpose(image, in_place=True)
-        if (ink := _black_ink(image)) is not None:
-            return Drawing(ink)
+        if image.has_transparency_data and not image.mode.startswith("I"):
+            rgba = np.asarray(image.convert("RGBA"))
+            alpha = rgba[..., 3]
+            # Black ink on a transparent ground, or white all over: the alpha channel alone holds the shape.
+            if np.ptp(alpha) and (not rgba[alpha > 0, :3].any() or (rgba[..., :3].min() == 255 and image.mode != "P")):
+                return Drawing(alpha)
         if image.mode == "P":
             return Drawing(np.asarray(image), _palette_codes(image))
-        if image.mode == "1":
-            return Drawing(np.asarray(image.convert("L")))
-        if image.mode == "L" or image.mode.startswith("I;16"):
-            return Drawing(np.asarray(image))
+        if image.mode in ("1", "L") or image.mode.startswith("I;16"):
+            return Drawing(np.asarray(image.convert("L") if image.mode == "1" else image))
         if image.mode in ("I", "F"):
             values = np.asarray(image)
             if not ((values >= 0) & (values <= 65535) & (values == np.floor(values))).all():
                 raise CilError(f"{file} has values that are not whole numbers from 0 to 65535. Save it as 8-bit PNG.")
             return Drawing(values.astype(np.uint16))
-        return Drawing(_colour_codes(np.asarray(image.convert("RGBA"))))
+        rgba = np.asarray(image.convert("RGBA"))
+    colours, hidden = rgba.view("<u4")[..., 0] & np.uint32(0xFFFFFF), rgba[..., 3] == 0
+    if not hidden.all() or not np.ptp(colours):  # some programs leave alpha at 0 throughout
+        colours[hidden] = 0
+    return Drawing(colours | np.uint32(_RGB))
 
 
-def draw_thresholded(file: File, threshold: int, size_wh: SizeWH) -> Drawing:
-    return Drawing(np.where(_shades(file, 65535) >= threshold, 255, 0).astype(np.uint8))
-
-
-def draw_defect(file: File, size_wh: SizeWH) -> Drawing:
-    """Any value but 0 is the defect, as VisA has it. Soft edges and JPEG's noise are cut at half."""
-    shades = _shades(file, 255)
-    is_soft = np.count_nonzero(np.bincount(shades.ravel())) > _SOFT and shades.max() > 127
-    return Drawing(np.where(shades > 127 * is_soft, 255, 0).astype(np.uint8))
-
-
-def _shades(file: File, white: int) -> Array:
-    """The brightest channel, or the alpha channel if that holds the shape. `white` is for 16 bits."""
+def draw_binary(file: File, threshold: int | None, size_wh: SizeWH) -> Drawing:
+    """White from the threshold up. Without one, any value but 0 counts, as in VisA, and soft edges are cut at half."""
     with open_image(io.BytesIO(file.read()), file) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data and np.ptp(alpha := np.asarray(image.convert("RGBA"))[..., 3]):
-            return alpha
-        return to_eight_bits(upright_values(image), (0, 1 if image.mode == "F" else white)).max(axis=2)
+        if not (image.has_transparency_data and np.ptp(shades := np.asarray(image.convert("RGBA"))[..., 3])):
+            white = 1 if image.mode == "F" else 65535 if threshold else 255
+            shades = to_eight_bits(upright_values(image), (0, white)).max(axis=2)
+    if not threshold and np.mean(shades[:, 1:] != shades[:, :-1]) > 0.5:
+        raise CilError(
+            f"{file} lies among the masks, and looks like a photo. For class folders, give --format classes."
+        )
+    is_soft = np.count_nonzero(np.bincount(shades.ravel())) > _SOFT and shades.max() > 127
+    return Drawing(np.where(shades >= (threshold or (128 if is_soft else 1)), 255, 0).astype(np.uint8))
 
 
-def _black_ink(image: Image.Image) -> Array | None:
-    """The alpha channel of a mask that is painted black on a transparent ground, whatever colour that hides."""
-    if not image.has_transparency_data or image.mode.startswith("I"):
-        return None
-    rgba = np.asarray(image.convert("RGBA"))
-    return rgba[..., 3] if np.ptp(rgba[..., 3]) and not rgba[rgba[..., 3] > 0, :3].any() else None
-
-
-def draw_mask_with_objects(file: File, instances: File, size_wh: SizeWH) -> Drawing:
-    """`instances` is a second mask, in which each object has a value of its own."""
-    drawing = draw_mask(file, size_wh)
-    return drawing._replace(find_objects=partial(_instances, drawing, instances, size_wh))
-
-
-def _instances(classes: Drawing, file: File, size_wh: SizeWH) -> Iterator[DrawnObject]:
+def _instances(classes: Drawing, file: File) -> Iterator[tuple[int, BoxXYXY]]:
     from scipy import ndimage
 
-    instances = draw_mask(file, size_wh).values
+    instances = _codes(file).values
     if instances.shape != classes.values.shape:
         height, width = classes.values.shape
         raise size_mismatch(file, instances.shape[::-1], "its class mask", (width, height))
@@ -117,7 +109,7 @@ def _instances(classes: Drawing, file: File, size_wh: SizeWH) -> Iterator[DrawnO
             values, counts = np.unique(classes.values[rows, columns][inside], return_counts=True)
             value = values[counts.argmax()]
             code = value if classes.codes is None else classes.codes[value]
-            yield DrawnObject(int(code), (columns.start, rows.start, columns.stop, rows.stop))
+            yield int(code), (columns.start, rows.start, columns.stop, rows.stop)
 
 
 def _palette_codes(image: Image.Image) -> Array:
@@ -128,36 +120,14 @@ def _palette_codes(image: Image.Image) -> Array:
     return colours | _PALETTE | np.arange(256, dtype=np.int64) << _INDEX_SHIFT
 
 
-def _colour_codes(rgba: Array) -> Array:
-    colours, alpha = rgba.view("<u4")[..., 0] & np.uint32(0xFFFFFF), rgba[..., 3]
-    one_colour = colours.min() == colours.max()
-    if alpha.min() < alpha.max():
-        if one_colour and colours[0, 0] == 0xFFFFFF:  # the alpha channel alone holds the shape
-            return alpha
-        colours[alpha == 0] = 0
-    elif one_colour and alpha[0, 0] == 0:
-        colours[:] = 0
-    return colours | np.uint32(_RGB)
-
-
-def _without_index(code: int) -> int:
-    return code & 0xFFFFFF | _RGB if code & _PALETTE else code
-
-
-def _is_renumbered(palette: Collection[Pixel]) -> bool:
-    """Image editors give each file a palette of its own, in which only the colours mean anything."""
-    return all(len(set(part)) < len(palette) for part in zip(*palette, strict=True))
-
-
 def _means_nothing(name: str) -> bool:
-    return " ".join(words(name)) in _NOTHING or name.casefold().startswith("none of")
+    return re.fullmatch(_NOTHING, " ".join(words(name))) is not None
 
 
 class MaskLegend(NameList):
-    """`fallback` names the class of black-and-white masks that come without a list."""
-
-    def __init__(self, classes: ClassList | None, fallback: str, assume: Collection[str]) -> None:
-        self._classes, self.has_list = classes, classes is not None
+    def __init__(self, source: ClassList | str, assume: Collection[str]) -> None:
+        """`source` is the list, or the name of the class of black-and-white masks that come without one."""
+        self._classes = classes = None if isinstance(source, str) else source
         self._values = dict(classes.by_value if classes else ())
         self._colours = dict(classes.by_colour if classes else ())
         self._by_colour = self._has_white = self.is_binary = False
@@ -168,16 +138,19 @@ class MaskLegend(NameList):
             elif "first-is-background" in assume:
                 self._values[0] = BACKGROUND
         super().__init__([name for value, name in self._values.items() if value or not _means_nothing(name)])
-        may_start_with_background = len(self.declared) == len(self._values) == 2 and 0 in self._values
-        self._only = self.declared[may_start_with_background and not self._zero_is_class :] if classes else [fallback]
+        may_have_background = len(self.declared) == len(self._values) == 2 and 0 in self._values
+        objects = self.declared[1:] if may_have_background and not self._zero_is_class else self.declared
+        self._only = [source] if isinstance(source, str) else objects
         self.has_one_class = len(self._only) == 1
         self.needs_every_split = self.has_one_class or not _means_nothing(self._values.get(0, BACKGROUND))
 
     def names(self, codes: Counter[int], listing: Listing) -> Mapping[int, str]:
         pixels = {code: Pixel.of(code) for code in codes}
         palette = {pixel for code, pixel in pixels.items() if code & _PALETTE}
-        if self._are_grey_values(palette) or _is_renumbered(palette):
-            pixels = {code: Pixel.of(_without_index(code)) for code in codes}
+        # Image editors give each file a palette of its own, in which only the colours mean anything.
+        is_renumbered = all(len(set(part)) < len(palette) for part in zip(*palette, strict=True))
+        if is_renumbered or self._are_grey_values(palette):
+            pixels = {code: Pixel.of(code & 0xFFFFFF | _RGB if code & _PALETTE else code) for code in codes}
         colours = {pixel.colour for pixel in pixels.values()}
         values = {pixel.value for pixel in pixels.values()}
         self._has_white = self.has_one_class and not values.isdisjoint(_WHITES)
@@ -205,18 +178,13 @@ class MaskLegend(NameList):
             table = {value + from_one: name for value, name in table.items()}
             self.declared = self.declared[not from_one :]
             taken = "the value 1" if from_one else "the background"
-            cause = (
-                f"{self._classes.where} starts with {first!r}, and not with background, so cil takes it for {taken}."
-            )
-            listing.doubt(cause, "first-is-background", "first-is-0", *["first-is-1"] * (not self._classes.numbered))
-        self.is_binary = bool(white and self.has_one_class and values <= {0, *_WHITES} and not white & table.keys())
+            cause = f"{self._classes.where} starts with {first!r}, not with background. cil would take it for {taken}."
+            readings = ["first-is-background", "first-is-0", "first-is-1"]
+            listing.doubt(cause, *(readings[:2] if self._classes.numbered else readings))
+        self.is_binary = self._has_white and values <= {0, *_WHITES} and not white & table.keys()
         if self.is_binary:
             self.declared = self._only
-            name = (
-                repr(self._only[0])
-                if self._classes
-                else "named after the folder; a classes.txt would name it otherwise"
-            )
+            name = repr(self._only[0]) if self._classes else "named after the folder. A classes.txt can name it"
             listing.warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {name}.")
             return {0: BACKGROUND, **dict.fromkeys(white, self._only[0])}
         if self._zero_is_class and has_zero:
@@ -238,15 +206,9 @@ class MaskLegend(NameList):
                 f"resizing. Export the masks with hard edges, or name every value if each is a class. {_THRESHOLD}"
             )
         if coloured and not self._colours:
-            return (
-                f"has colours ({shown}), and no label map says which class each is. "
-                "Add a labelmap.txt with a line for each, such as cat:255,0,0::"
-            )
+            return f"has colours ({shown}), and no label map. Add a labelmap.txt with lines such as cat:255,0,0::"
         if where is None:
-            return (
-                f"has the mask value {shown}, and there is no classes.txt to name it. "
-                "Add one: its first line is background, and line i after that names value i."
-            )
+            return f"has the mask value {shown}, and no classes.txt names it. Add one: background, then a name a value."
         hint = f" {_THRESHOLD}" if self.has_one_class else ""
         kind = "colour" if coloured else "mask value"
         return f"has the {kind} {shown}, which {where} does not name. Add it to that file, or mend the mask.{hint}"

@@ -1,171 +1,135 @@
 """Good and bad parts, as MVTec AD, VisA and anomalib keep them: a folder of good images, and one for each defect."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
-from cil.learner.data.readers.account import is_preview
-from cil.learner.data.readers.class_lists import ClassLists
-from cil.learner.data.readers.layout import (
-    SPLITS,
-    Split,
-    kind_of,
-    split_in_name,
-    split_of,
-    without_role,
-    words,
-)
-from cil.learner.data.readers.listing import Entry, Listing, NameList, Readable, background_entry, draw_nothing
-from cil.learner.data.readers.locate import path_parts
-from cil.learner.data.readers.mask_values import draw_defect, draw_mask
-from cil.learner.data.readers.masks import Legends, in_mask_folder
-from cil.learner.data.readers.pairs import only_label
-from cil.learner.data.readers.request import Request
-from cil.learner.data.readers.tables import read_rows
+from cil.learner.data.readers.documents import read_rows
+from cil.learner.data.readers.layout import SPLITS, Split, is_preview, kind_of, place_of, split_in_name, words
+from cil.learner.data.readers.listing import Entry, Listing, NameList, Readable, background_entry
+from cil.learner.data.readers.masks import add_masks, in_mask_folder
+from cil.learner.data.readers.pairs import pair_by_name, path_parts
+from cil.learner.data.readers.splits import folder_splits
 from cil.learner.data.readers.tree import File, Tree, fold
+from cil.learner.data.readers.unread import unread_labels
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import IGNORED
 from cil.runtime.wording import some
 
-FORMAT = "good and bad parts"
-_GOOD = re.compile(r"good|ok|okay|normal|pass|passed|flawless|defect free|no defects?|non defective")
-_BAD = re.compile(r"bad|ng|nok|ko|not ok|fail(ed)?|reject(s|ed)?|defect(s|ive)?|abnormal|anomal(y|ies|ous)")
+_TITLE = "good and bad parts"
+_GOOD = r"good|ok|okay|normal|pass|passed|flawless|defect free|no defects?|non defective"
+_BAD = r"bad|ng|nok|ko|not ok|fail(ed)?|reject(s|ed)?|defect(s|ive)?|abnormal|anomal(y|ies|ous)"
 _UNKNOWN_PIXELS = NameList([IGNORED])
 
 
-def _says(name: str, verdict: re.Pattern[str]) -> bool:
-    """`normal_test` and `good parts` do too."""
-    rest = (word for word in words(name) if word not in (*SPLITS, "dir", "images", "parts") and not word.isdigit())
-    return verdict.fullmatch(" ".join(rest)) is not None
+def _says(verdict: str, *names: str | None) -> bool:
+    """Whether any of the names does. `normal_test` and `good parts` count too."""
+    kept = ([word for word in words(name or "") if word not in (*SPLITS, "dir", "images", "parts")] for name in names)
+    return any(re.fullmatch(rf"({verdict})( \d+)?", " ".join(name)) for name in kept)
 
 
-def _is_good(file: File) -> bool:
-    return any(_says(name, _GOOD) for name in file.folders)
-
-
-def read(tree: Tree, request: Request) -> Listing | None:
-    masks = [file for file in tree.images if in_mask_folder(file)]
-    images = [file for file in tree.images if not in_mask_folder(file) and not is_preview(file)]
-    good = set(filter(_is_good, images))
-    pairs, spare = _pair(images, masks, good) if good else ({}, [])
-    if not good or not (pairs or request.format):
+def read(tree: Tree, listing: Listing) -> str | None:
+    """The evidence is a folder of good parts, and a mask that holds the name of another part."""
+    good_folders = {folders for folders in {file.folders for file in tree.images} if _says(_GOOD, *folders)}
+    if not good_folders:
         return None
-    listing = Listing(
-        FORMAT, "segmentation", request=request, others="Images in no folder of good parts or of a defect"
-    )
+    images = [file for file in tree.images if not in_mask_folder(file) and not is_preview(file.folders)]
+    bad = [image for image in images if image.folders not in good_folders]
+    pairs, spare = dict[File, Sequence[File]](), list(filter(in_mask_folder, tree.images))
+    # The masks may repeat the images' folders, or those without the splits, or lie all in one.
+    for owners, place in ((images, place_of), (bad, _place_in_any_split), (bad, lambda folders: ())):
+        found, spare = pair_by_name([image for image in owners if image not in pairs], spare, place, loose=True)
+        pairs |= {image: masks for image, masks in found.items() if masks}
+    if pairs.keys().isdisjoint(bad) and not listing.request.format:
+        return None
+    listing.others = "Images in no folder of good parts or of a defect"
     listing.leave_out("Masks without an image", spare)
-    legends, stated = Legends(tree, ClassLists(tree), listing), _visa_splits(tree, images, listing)
-    for image in images:
-        split = stated.get(image) or next(filter(None, map(split_in_name, reversed(image.folders))), "train")
-        with listing.collecting(split):
-            if mask := only_label(image, pairs.get(image, ())):
-                legend = legends.of(mask, kind_of(image.folders))
-                draw = draw_mask if legend.has_list else draw_defect
-                listing.entries.append(Entry(image, mask, partial(draw, mask), legend, split))
-            elif image in good:
-                listing.entries.append(background_entry(image, split))
-            elif kind := kind_of(image.folders):
-                listing.entries.append(_unmasked(image, kind, split))
-    return _settled(listing)
+    splits = {image: next(filter(None, map(split_in_name, image.folders[::-1])), "train") for image in images}
+    splits |= _visa_splits(tree, listing)
+    kinds = {masks[0]: kind_of(image.folders) for image, masks in pairs.items()}
+    add_masks(tree, listing, pairs, {image: splits[image] for image in pairs}, kind=kinds.get, any_value=True)
+    for image in (image for image in images if image not in pairs):
+        if (is_good := image.folders in good_folders) or kind_of(image.folders):
+            listing.entries.append(_unmasked(image, None if is_good else kind_of(image.folders), splits[image]))
+    _settle_splits(listing)
+    return _TITLE
 
 
-def from_classes(listing: Listing) -> Listing | None:
-    """Labels of whole images, as parts without masks. None if no class is that of good parts."""
-    good = {entry.kind for entry in listing.entries if _says(entry.kind or "", _GOOD)}
-    entries = [
-        background_entry(entry.image, split_in_name(entry.kind or "") or entry.split)
-        if entry.kind in good
-        else _unmasked(entry.image, entry.kind, entry.split)
-        for entry in listing.entries
-    ]
-    return _settled(replace(listing, format=FORMAT, task="segmentation", entries=entries)) if good else None
+def _place_in_any_split(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in place_of(folders) if not split_in_name(name))
 
 
-def plain(tree: Tree, request: Request) -> Listing:
-    """Images without any labels."""
-    entries = [background_entry(image, split_of(image.folders) or "train") for image in tree.images]
-    listing = Listing("images", "segmentation", entries, request, may_hide_masks=request.format is None)
-    if request.purpose == "good" and request.format is None:
-        bad = (image for image in tree.images if any(_says(name, _BAD) for name in image.folders))
-        listing.leave_out("Images in folders of bad parts", bad)
-        _doubt_several_products(listing, list(filter(_is_good, tree.images)))
-    return listing
+def read_unlabelled(tree: Tree, listing: Listing) -> str | None:
+    """For --good and --background: images without any labels."""
+    request = listing.request
+    if not request.is_unlabelled or (not request.format and unread_labels(tree)):
+        return None
+    listing.entries = [background_entry(image, split) for image, split in folder_splits(tree.images).items()]
+    listing.may_hide_masks = not request.format
+    if request.good and not request.format:
+        listing.leave_out("Images in folders of bad parts", (x for x in tree.images if _says(_BAD, *x.folders)))
+        _doubt_several_products(listing, tree.images)
+    return "images"
 
 
-def _unmasked(image: Readable, kind: str | None, split: Split) -> Entry:
-    return Entry(image, image, draw_nothing, _UNKNOWN_PIXELS, split, kind)
+def serves(listing: Listing) -> bool:
+    """Whether it will do for the request. Labels of whole images become parts without masks, if one class is good."""
+    request = listing.request
+    if listing.task == "classification" and (
+        request.good or (request.scoring and request.model_task == "segmentation")
+    ):
+        if good := {kind for kind in {entry.kind for entry in listing.entries} if _says(_GOOD, kind)}:
+            for index, entry in enumerate(listing.entries):
+                kind, split = (None, split_in_name(entry.kind or "")) if entry.kind in good else (entry.kind, None)
+                listing.entries[index] = _unmasked(entry.image, kind, split or entry.split)
+            listing.format, listing.task = _TITLE, "segmentation"
+            _settle_splits(listing)
+        elif request.good and listing.sources:  # a table or flags say what the images show
+            raise CilError("No class in the labels is called good, ok or normal. If all are, give --format images.")
+    return listing.task == "segmentation" or not request.is_unlabelled
 
 
-def _settled(listing: Listing) -> Listing:
+def _unmasked(image: Readable, defect: str | None, split: Split) -> Entry:
+    entry = background_entry(image, split)
+    return replace(entry, legend=_UNKNOWN_PIXELS, kind=defect) if defect else entry
+
+
+def _settle_splits(listing: Listing) -> None:
     """These layouts train on good parts alone, so their defects are test images whether or not a folder says so."""
-    purpose, entries = listing.request.purpose, listing.entries
-    good = {entry for entry in entries if entry.label is entry.image and not entry.kind}
-    bad = [entry for entry in entries if entry not in good]
-    _doubt_several_products(listing, [entry.image for entry in good if isinstance(entry.image, File)])
-    if {entry.split for entry in bad} == {"train"} and any(entry.split == "test" for entry in good):
-        bad = [replace(entry, split="test") for entry in bad]
-    listing.entries = [entry for entry in entries if entry in good] + bad
-    if bad and all(entry.split == "test" for entry in bad):
-        learned: Split = "test" if purpose == "classes" else "train"
-        others = [entry.image for entry in listing.entries if entry.split != "test" and purpose == "classes"]
-        listing.leave_out("Good training parts, which are for --good,", others, meant=True)
-        listing.warnings += [
-            "The defects lie in the test split alone, so it is learned, and cannot score them."
-        ] * bool(others)
-        listing.entries = [
-            replace(entry, split="train") if entry.split in (learned, "validation") else entry
-            for entry in listing.entries
-        ]
-    elif purpose == "scoring" and all(entry.split == "train" for entry in entries):
+    request, entries = listing.request, listing.entries
+    is_learning = not (request.scoring or request.is_unlabelled)
+    bad = {entry for entry in entries if entry.kind or entry.label is not entry.image}
+    _doubt_several_products(listing, (entry.image for entry in entries if isinstance(entry.image, File)))
+    tested = {entry for entry in entries if entry.split == "test"}
+    if tested and (bad <= tested or not bad & tested):
+        tested |= bad
+        held_out: Split = "train" if is_learning else "test"
+        listing.entries = [replace(entry, split=held_out if entry in tested else "train") for entry in entries]
+        if is_learning:
+            listing.leave_out(
+                "Good training parts", (entry.image for entry in entries if entry not in tested), meant=True
+            )
+            listing.warnings.append("The defects lie in the test split alone, so it is learned, and cannot score them.")
+    elif request.scoring and all(entry.split == "train" for entry in entries):
         listing.warnings.append("No part is held out, so the good ones may be those that the model has learned.")
-    if purpose == "classes":
-        listing.leave_out("Bad parts without a mask", (entry.image for entry in bad if entry.kind))
-    return listing
+    if is_learning:
+        listing.leave_out("Bad parts without a mask", (entry.image for entry in entries if entry.kind))
 
 
-def _doubt_several_products(listing: Listing, good: Sequence[File]) -> None:
-    above = (file.folders[:at] for file in good for at, name in enumerate(file.folders) if _says(name, _GOOD))
-    if len(products := {kind_of(folders) for folders in above} - {None}) > 1:
-        names = some(sorted(map(str, products)))
-        listing.doubt(f"There are good parts of several products: {names}. Name the folder of one.", "one-product")
+def _doubt_several_products(listing: Listing, images: Iterable[File]) -> None:
+    places = {image.folders for image in images}
+    above = {kind_of(names[:at]) for names in places for at, name in enumerate(names) if _says(_GOOD, name)}
+    if len(products := sorted(filter(None, above))) > 1:
+        listing.doubt(f"The good parts are of several products: {some(products)}. Name one's folder.", "one-product")
 
 
-def _pair(images: Sequence[File], masks: Sequence[File], good: set[File]) -> tuple[dict[File, list[File]], list[File]]:
-    """A mask's name holds its image's. Of several such images it takes the one whose folders are most like its own."""
-    by_name = defaultdict(list)
-    for image in images:
-        for name in {fold(image.stem), without_role(image.stem)}:
-            by_name[name].append(image)
-    pairs, spare = defaultdict(list), []
-    for mask in masks:
-        pieces, folders = re.split(r"([-_. ])", fold(mask.stem)), set(map(fold, mask.folders))
-        names = {"".join(pieces[start:end]) for end in range(len(pieces) + 1) for start in range(end)}
-        likeness = {
-            image: (len(name), len(folders.intersection(map(fold, image.folders))), image not in good)
-            for name in sorted({*names, without_role(mask.stem)}, key=len)
-            for image in by_name.get(name, ())
-            if fold(kind_of(mask.folders) or "") in ("", *map(fold, image.folders))
-        }
-        best = [image for image, score in likeness.items() if score == max(likeness.values())]
-        for image in best:
-            pairs[image] += [mask, *(other for other in best if other is not image)]
-        spare += [mask] * (not best)
-    return dict(pairs), spare
-
-
-def _visa_splits(tree: Tree, images: Sequence[File], listing: Listing) -> dict[File, Split]:
+def _visa_splits(tree: Tree, listing: Listing) -> dict[File, Split]:
     """VisA keeps one table for all its products, beside their folders."""
-    files, beside = tree.files, tree.path.resolve().parent / "split_csv"
-    if any(image.folders[:2] == ("Data", "Images") for image in images) and beside.is_dir():
-        files = Tree(beside).files
-    if (table := next((file for file in files if file.name == "1cls.csv"), None)) is None:
-        return {}
-    listing.sources.add(table)
-    rows = read_rows(table)
-    if not rows or min(image_at := rows[0].column(["image"]), split_at := rows[0].column(["split"])) < 0:
-        raise CilError(f"{table} lacks the column image or split. Restore VisA's own file, or remove it.")
-    splits = {path_parts(fold(row.cell(image_at))): SPLITS.get(fold(row.cell(split_at))) for row in rows}
-    paths = {image: (*map(fold, (tree.title, *image.folders)), image.name)[-5:] for image in images}
+    beside = tree.path.resolve().parent / "split_csv"
+    is_one_product = any(image.folders[:2] == ("Data", "Images") for image in tree.images) and beside.is_dir()
+    tables = [file for file in (Tree(beside) if is_one_product else tree).files if file.name == "1cls.csv"]
+    listing.sources.update(tables)
+    rows = (row for table in tables for row in read_rows(table))  # object, split, label, image, mask
+    splits = {path_parts(fold(row.cell(3))): SPLITS.get(fold(row.cell(1))) for row in rows}
+    paths = {image: (*map(fold, (tree.title, *image.folders)), image.name)[-5:] for image in tree.images}
     return {image: split for image, path in paths.items() if (split := splits.get(path))}

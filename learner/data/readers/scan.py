@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import ExifTags
 from rich.progress import Progress
 
 from cil.learner.data.dataset import Mask
-from cil.learner.data.readers.listing import Drawing, DrawnObject, Entry, SizeWH, size_mismatch
+from cil.learner.data.readers.listing import BoxXYXY, Drawing, Entry, Listing, SizeWH, changed, size_mismatch
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Task
@@ -25,9 +24,8 @@ from cil.runtime.vision.images import open_image, read_values, upright_values
 
 _CHUNK = 8  # images for each hand-over between threads
 _DRAFT_SIDE = 512  # a JPEG with sides of twice this or more is checked at a half to an eighth of its size
-_TURNED = "EXIF orientation turns or mirrors the image; its labels are taken as drawn on the upright picture"
 
-Look = Literal["photo", "mask", "blank"] | None
+Look = Literal["photo", "mask", "blank", "other"]
 
 
 class CodeArea(NamedTuple):
@@ -45,22 +43,20 @@ class Scanned:
     image_hash: bytes
     extent: Window | None  # of its values, if it has more than 8 bits
     regions: tuple[CodeArea, ...]
-    objects: tuple[DrawnObject, ...]
-    notes: tuple[str, ...]
+    objects: tuple[tuple[int, BoxXYXY], ...]  # codes and boxes
+    may_be_turned: bool  # EXIF turns the image, and its labels' size does not tell whether they turn too
     left_out: tuple[str, ...]
     overshooting: int
-    look: Look
+    look: Look | None
 
 
-def scan(
-    entries: Sequence[Entry], task: Task, progress: Progress | None, *, look: bool = False
-) -> tuple[list[Scanned], list[str]]:
+def scan(entries: Sequence[Entry], listing: Listing, progress: Progress | None) -> tuple[list[Scanned], list[str]]:
     """The entries that could be read, and the problems of the others."""
     scanned: list[Scanned] = []
     problems: list[str] = []
     bar = progress.add_task("Checking", total=len(entries)) if progress else None
     chunks = (entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK))
-    for results in prefetch(lambda chunk: [_scan_entry(entry, task, look) for entry in chunk], chunks):
+    for results in prefetch(lambda chunk: [_scan_entry(entry, listing) for entry in chunk], chunks):
         scanned += [result for result in results if isinstance(result, Scanned)]
         problems += [result for result in results if isinstance(result, str)]
         if progress and bar is not None:
@@ -85,18 +81,15 @@ def load_mask(item: Scanned, task: Task, labels: Mapping[int, int]) -> Mask:
     return np.repeat(table[code_of_run], np.diff(edges)).reshape(drawing.values.shape)
 
 
-def changed(file: object) -> CilError:
-    return CilError(f"{file} changed while cil was reading it. Run the command again.")
-
-
-def _scan_entry(entry: Entry, task: Task, look: bool) -> Scanned | str:
+def _scan_entry(entry: Entry, listing: Listing) -> Scanned | str:
     try:
         data = entry.image.read()
         size_wh, orientation, values = _check_image(data, entry.image)
-        drawing = _draw(entry, task, size_wh, orientation)
+        drawing = _draw(entry, listing.task, size_wh, orientation)
         objects = tuple(drawing.find_objects())
     except CilError as error:
         return str(error)
+    size_tells = orientation == 1 or (orientation > 4 and size_wh[0] != size_wh[1]) or listing.task == "classification"
     digest = hashlib.sha256(repr(size_wh).encode())
     digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return Scanned(
@@ -108,10 +101,10 @@ def _scan_entry(entry: Entry, task: Task, look: bool) -> Scanned | str:
         extent=None if values.dtype == np.uint8 else extent(values),
         regions=_regions(drawing),
         objects=objects,
-        notes=drawing.notes,
+        may_be_turned=not size_tells and bool(drawing.values.any()),
         left_out=drawing.left_out,
         overshooting=drawing.overshooting,
-        look=_look(values) if look else None,
+        look=_look(values) if listing.may_hide_masks else None,
     )
 
 
@@ -120,10 +113,10 @@ def _look(values: Array) -> Look:
     rows = np.atleast_3d(values)[:: max(1, len(values) // 256)]
     edges = (rows[:, 1:] != rows[:, :-1]).any(axis=2)
     if edges.sum() > 0.15 * edges.size:
-        return "photo" if edges.mean() > 0.5 else None
+        return "photo" if edges.mean() > 0.5 else "other"
     colours = np.unique(np.concatenate([rows[:, 0], rows[:, 1:][edges]]), axis=0)
     is_soft = (colours == colours[:, :1]).all() and np.median(rows) == 0
-    return "blank" if len(colours) == 1 else "mask" if len(colours) <= 64 or is_soft else None
+    return "blank" if len(colours) == 1 else "mask" if len(colours) <= 64 or is_soft else "other"
 
 
 def _check_image(data: bytes, where: object) -> tuple[SizeWH, int, Array]:
@@ -146,27 +139,20 @@ def _draw(entry: Entry, task: Task, size_wh: SizeWH, orientation: int) -> Drawin
     """The labels on the upright image. Their size tells whether the labelling tool turned the image."""
     drawing = entry.draw(size_wh)
     height, width = drawing.values.shape
-    if task == "classification":
+    if task == "classification" or (width, height) == size_wh:
         return drawing
-    if (width, height) == size_wh:
-        size_tells = orientation == 1 or (orientation > 4 and width != height) or not drawing.values.any()
-        return drawing if size_tells else drawing._replace(notes=(*drawing.notes, _TURNED))
-    if orientation > 4 and (height, width) == size_wh:
-        return drawing._replace(
-            values=turn_upright(drawing.values, orientation),
-            find_objects=partial(_turned_objects, drawing, FLIPPED_AXES[orientation], size_wh),
-        )
-    raise size_mismatch(entry.label, (width, height), f"its image {entry.image}", size_wh)
+    if orientation <= 4 or (height, width) != size_wh:
+        raise size_mismatch(entry.label, (width, height), f"its image {entry.image}", size_wh)
 
+    def turned_objects() -> Iterator[tuple[int, BoxXYXY]]:
+        for code, (top, left, bottom, right) in drawing.find_objects():  # transposed
+            if 0 in FLIPPED_AXES[orientation]:
+                top, bottom = size_wh[1] - bottom, size_wh[1] - top
+            if 1 in FLIPPED_AXES[orientation]:
+                left, right = size_wh[0] - right, size_wh[0] - left
+            yield code, (left, top, right, bottom)
 
-def _turned_objects(stored: Drawing, flipped_axes: tuple[int, ...], size_wh: SizeWH) -> Iterator[DrawnObject]:
-    width, height = size_wh
-    for code, (top, left, bottom, right) in stored.find_objects():  # transposed
-        if 0 in flipped_axes:
-            top, bottom = height - bottom, height - top
-        if 1 in flipped_axes:
-            left, right = width - right, width - left
-        yield DrawnObject(code, (left, top, right, bottom))
+    return drawing._replace(values=turn_upright(drawing.values, orientation), find_objects=turned_objects)
 
 
 def _runs(drawing: Drawing) -> tuple[list[int], Array, Array]:

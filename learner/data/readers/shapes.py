@@ -3,29 +3,20 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from cil.learner.data.readers.listing import (
-    BOX,
-    RECTANGLE,
-    BoxXYXY,
-    Drawing,
-    DrawnObject,
-    NameList,
-    SizeWH,
-    size_mismatch,
-)
+from cil.learner.data.readers import listing
+from cil.learner.data.readers.listing import BOX, RECTANGLE, BoxXYXY, Drawing, NameList, SizeWH, size_mismatch
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.model.names import BACKGROUND, IGNORED
 
 MAX_POLYGON_POINTS = 100_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes 80 bytes for each
-IGNORED_CODE = 1
-FIRST_CODE = 2
+IGNORED_CODE, FIRST_CODE = 1, 2
 
 
 class Shape(NamedTuple):
@@ -40,8 +31,9 @@ class Shape(NamedTuple):
         return sum(int(runs[1::2].sum()) for runs in self.parts)
 
 
-def shape_legend(names: Iterable[str]) -> NameList:
+def shape_legend(where: object, names: Sequence[str]) -> NameList:
     """The first name has FIRST_CODE."""
+    listing.check_class_count(where, len(names) - 2)  # two may be reserved names
     return NameList([BACKGROUND, IGNORED, *names])
 
 
@@ -73,16 +65,12 @@ def polygon_runs(where: object, points_xy: Array, size_wh: SizeWH) -> Array:
     return _unpack(encoded["counts"])
 
 
-def box_corners(left: float, top: float, right: float, bottom: float) -> Array:
-    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64)
-
-
-def turned(corners_xy: Array, degrees: float) -> Array:
-    """Clockwise on the screen, about their centre."""
+def box_corners(left: float, top: float, right: float, bottom: float, degrees: float = 0) -> Array:
+    """Turned clockwise on the screen, about their centre."""
+    corners_xy = np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     centre = corners_xy.mean(axis=0)
-    result: Array = centre + (corners_xy - centre) @ np.array([[cos, sin], [-sin, cos]])
-    return result
+    return centre + (corners_xy - centre) @ np.array([[cos, sin], [-sin, cos]]) if degrees else corners_xy
 
 
 def filled_box(where: object, code: int, corners_xy: Array, size_wh: SizeWH) -> Shape:
@@ -90,12 +78,15 @@ def filled_box(where: object, code: int, corners_xy: Array, size_wh: SizeWH) -> 
     return Shape(code | BOX, [polygon_runs(where, corners_xy, size_wh)], overshoots=bool((inside < 0.9 * spans).any()))
 
 
-def outline(where: object, code: int, polygons: Sequence[Array], size_wh: SizeWH) -> Shape:
-    parts = [polygon_runs(where, points_xy, size_wh) for points_xy in polygons]
-    if len(polygons) == 1 and len(polygons[0]) in (4, 5):  # the fifth point closes it
-        xs, ys = polygons[0].T.tolist()
+def outline(where: object, code: int, polygons: Sequence[Any], size_wh: SizeWH, scale: Any = 1) -> Shape:
+    """Each polygon is x1, y1, x2, y2 and so on. `scale` is for x and y."""
+    if any(len(numbers) % 2 for numbers in polygons):
+        raise CilError(f"{where} has a polygon with an odd count of numbers. Write each point as x, y.")
+    points = [np.reshape(numbers, (-1, 2)) * scale for numbers in polygons]
+    if len(points) == 1 and len(points[0]) in (4, 5):  # the fifth point closes it
+        xs, ys = points[0].T.tolist()
         code |= RECTANGLE * (len({*xs}) == len({*ys}) == 2 and len({*zip(xs, ys, strict=True)}) == 4)
-    return Shape(code, parts)
+    return Shape(code, [polygon_runs(where, points_xy, size_wh) for points_xy in points])
 
 
 def bitmap_runs(inside: Array) -> Array:
@@ -125,15 +116,13 @@ def _unpack(text: bytes) -> Array:
     return runs
 
 
-def smallest_on_top(shapes: Iterable[Shape], legend: NameList) -> list[Shape]:
-    """The order of painting for a format whose file order means nothing."""
-    return sorted(shapes, key=lambda shape: (-shape.area, legend.declared[shape.code % RECTANGLE]))
-
-
-def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, left_out: Iterable[str] = ()) -> Drawing:
-    """Boxes lie under outlines, the smaller over the larger. A later outline covers an earlier one."""
-    boxes = smallest_on_top((shape for shape in shapes if shape.code & BOX), legend)
-    outlines = [shape for shape in shapes if not shape.code & BOX]
+def paint(
+    shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, left_out: Iterable[str] = (), *, in_order: bool = False
+) -> Drawing:
+    """Boxes lie under outlines, and the smaller over the larger. `in_order`, a later outline covers an earlier one."""
+    by_size = sorted(shapes, key=lambda shape: (-shape.area, legend.declared[shape.code % RECTANGLE]))
+    boxes = [shape for shape in by_size if shape.code & BOX]
+    outlines = [shape for shape in (shapes if in_order else by_size) if not shape.code & BOX]
     columns = np.zeros(size_wh[0] * size_wh[1], np.uint16)
     for shape in (*boxes, *outlines):
         for runs in shape.parts:
@@ -148,14 +137,12 @@ def paint(shapes: Sequence[Shape], legend: NameList, size_wh: SizeWH, left_out: 
     )
 
 
-def _objects(shapes: Sequence[Shape], height: int) -> Iterator[DrawnObject]:
+def _objects(shapes: Sequence[Shape], height: int) -> Iterator[tuple[int, BoxXYXY]]:
     parts: dict[tuple[int, Hashable], list[Array]] = defaultdict(list)
     for index, shape in enumerate(shapes):
         if not shape.crowd:
             parts[shape.code, ("alone", index) if shape.group is None else shape.group] += shape.parts
-    for (code, _), members in parts.items():
-        if box := _bounds(members, height):
-            yield DrawnObject(code, box)
+    return ((code, box) for (code, _), members in parts.items() if (box := _bounds(members, height)))
 
 
 def _bounds(parts: Sequence[Array], height: int) -> BoxXYXY | None:

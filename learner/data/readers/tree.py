@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cil.runtime.errors import CilError
@@ -17,6 +18,7 @@ from cil.runtime.vision.images import IMAGE_SUFFIXES
 MAX_FILE_BYTES = 512 * 2**20
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 2**30
+MAX_LIST_BYTES = 2**20
 _UTF8_FLAG = 0x800
 
 
@@ -40,9 +42,7 @@ class _Folder:
             if folder in above:  # a link back to a folder that holds it
                 continue
             with os.scandir(folder) as entries:
-                for entry in entries:
-                    if _is_clutter(entry.name):
-                        continue
+                for entry in (entry for entry in entries if not _is_clutter(entry.name)):
                     if entry.is_dir():
                         inner = Path(entry.path).resolve() if entry.is_symlink() else folder / entry.name
                         pending.append((f"{prefix}{entry.name}/", inner, above | {folder}))
@@ -110,13 +110,6 @@ class File:
         """Folded, for matching."""
         return fold(self.stem) + self.suffix
 
-    @property
-    def size(self) -> int:
-        """0 if it cannot be read, which `read` then explains."""
-        with suppress(OSError):
-            return self.source.size(self.path)
-        return 0
-
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         try:
             if self.source.size(self.path) > limit:
@@ -149,22 +142,19 @@ class Tree:
         wrapped = isinstance(source, _Zip) and len(tops) == 1 and all("/" in name for name in names)
         self.title = tops.pop() if wrapped else path.stem if isinstance(source, _Zip) else path.resolve().name
         self.wrapped = wrapped
-        folders: dict[str, tuple[str, ...]] = {}  # one tuple for all the files of a folder
+        folders = cache(lambda parent: tuple(parent.split("/")[wrapped:]) if parent else ())  # shared by its files
         self.files: list[File] = []
         for name in names:
             parent, _, base = name.rpartition("/")
-            if parent not in folders:
-                folders[parent] = tuple(parent.split("/")[wrapped:]) if parent else ()
             stem, dot, suffix = base.rpartition(".") if "." in base else (base, "", "")
-            self.files.append(File(source, name, folders[parent], stem, dot + suffix.lower()))
+            self.files.append(File(source, name, folders(parent), stem, dot + suffix.lower()))
         self.images = self.with_suffix(*IMAGE_SUFFIXES)
 
     def __str__(self) -> str:
         return str(self.path)
 
     def with_suffix(self, *suffixes: str) -> list[File]:
-        wanted = frozenset(suffixes)
-        return [file for file in self.files if file.suffix in wanted]
+        return [file for file in self.files if file.suffix in suffixes]
 
 
 def _list(path: Path) -> tuple[_Folder | _Zip, list[str]]:

@@ -3,56 +3,41 @@
 import math
 import re
 from collections.abc import Mapping
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from cil.learner.data.readers import shapes
 from cil.learner.data.readers.layout import in_several_folders, split_of
-from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, check_class_count
-from cil.learner.data.readers.locate import Locator
-from cil.learner.data.readers.pairs import images_by_label
-from cil.learner.data.readers.request import Request
-from cil.learner.data.readers.scan import changed
+from cil.learner.data.readers.listing import Drawing, Entry, Listing, NameList, SizeWH, changed
+from cil.learner.data.readers.pairs import Locator, one_file_each
+from cil.learner.data.readers.splits import folder_splits, image_sets
 from cil.learner.data.readers.tree import MAX_TEXT_BYTES, File, Tree, fold
-from cil.learner.data.readers.voc import image_sets
 from cil.runtime.errors import CilError
 
 
-def read(tree: Tree, request: Request) -> Listing | None:
-    files = tree.with_suffix(".xml")
-    if not (files and request.format) and not any(map(_is_voc, files)):
+def read(tree: Tree, listing: Listing) -> str | None:
+    locator, names = cache(lambda: Locator(tree.images)), set[str]()
+
+    def find_image(file: File, namesake: File | None) -> File:
+        root = _load(file)
+        names.update(_text(found, "name") for found in root.iterfind("object"))
+        return namesake or locator().find(_text(root, "filename") or file.stem, file, split_of(file.folders))
+
+    if (labels := one_file_each(tree, listing, ".xml", _is_voc, find_image)) is None:
         return None
-    listing = Listing("Pascal VOC XML", "segmentation", others="Images without an XML file")
-    namesakes = images_by_label(tree.images, files)
-    locator = Locator(tree.images)
-    labels: dict[File, File] = {}
-    names: set[str] = set()
-    for file in (file for file in files if file in namesakes or _is_voc(file)):
-        with listing.collecting(split_of(file.folders) or "train"):
-            root = _load(file)
-            image = namesakes.get(file) or locator.find(
-                _text(root, "filename") or file.stem, file, split_of(file.folders)
-            )
-            if labels.setdefault(image, file) is not file:
-                raise CilError(f"{labels[image]} and {file} both label {image}. Remove one.")
-            names.update(_text(found, "name") for found in root.iterfind("object"))
-    check_class_count(tree, len(names))
-    ordered = sorted(names, key=lambda name: (fold(name), name))
+    listing.others = "Images without an XML file"
+    legend = shapes.shape_legend(tree, ordered := sorted(names, key=lambda name: (fold(name), name)))
     codes = {name: code for code, name in enumerate(ordered, shapes.FIRST_CODE)}
-    legend = shapes.shape_legend(ordered)
-    splits = image_sets(tree, "Main", tree.images, listing)
-    for image, file in labels.items():
-        if image in splits:
-            listing.entries.append(Entry(image, file, partial(_draw, file, codes, legend), legend, splits[image]))
+    for image, split in (image_sets(tree, "Main", tree.images, listing) or folder_splits(tree.images)).items():
+        if file := labels.get(image):
+            listing.entries.append(Entry(image, file, partial(_draw, file, codes, legend), legend, split))
     if in_several_folders(tree.images):
         listing.warnings.append(
-            "The classes come from the boxes in the XML files, not from the names of the folders. "
-            "To classify the images by their folders, give --format classes."
+            "The classes come from the XML files, not from the names of the folders (--format classes)."
         )
-    return listing
+    return "Pascal VOC XML"
 
 
 def _is_voc(file: File) -> bool:
@@ -75,13 +60,10 @@ def _text(element: Element, path: str) -> str:
 
 def _number(where: object, element: Element, path: str) -> float:
     text = _text(element, path)
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise CilError(f"{where} has {text[:40]!r} as its {path}, which is not a number. Mend the file.")
-    return number
+    with suppress(ValueError):
+        if math.isfinite(number := float(text.replace(",", "."))):
+            return number
+    raise CilError(f"{where} has {text[:40]!r} as its {path}, which is not a number. Mend the file.")
 
 
 def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeWH) -> Drawing:
@@ -93,22 +75,18 @@ def _draw(file: File, codes: Mapping[str, int], legend: NameList, size_wh: SizeW
         if (name := _text(element, "name")) not in codes:
             raise changed(file)
         found.append(_shape(f"{file}, object {number},", codes[name], element, size_wh))
-    return shapes.paint(shapes.smallest_on_top(found, legend), legend, size_wh)
+    return shapes.paint(found, legend, size_wh)
 
 
 def _shape(where: str, code: int, element: Element, size_wh: SizeWH) -> shapes.Shape:
     number = partial(_number, where, element)
     if (polygon := element.find("polygon")) is not None:  # Roboflow's: x1, y1, x2, y2 and so on
-        points = np.array([_number(where, coordinate, ".") for coordinate in polygon])
-        if len(points) % 2:
-            raise CilError(f"{where} has a polygon with an odd count of numbers. Write each point as x and y.")
-        return shapes.outline(where, code, [points.reshape(-1, 2)], size_wh)
+        return shapes.outline(where, code, [[_number(where, coordinate, ".") for coordinate in polygon]], size_wh)
     if element.find("robndbox") is not None:  # roLabelImg's
         x, y, width, height, radians = (number(f"robndbox/{key}") for key in ("cx", "cy", "w", "h", "angle"))
-        corners = shapes.box_corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        degrees = math.degrees(radians)
+        box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2, math.degrees(radians)]
     else:
-        corners = shapes.box_corners(*(number(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")))
         rotation = "attributes/attribute[name='rotation']/value"  # CVAT's
-        degrees = number(rotation) if _text(element, rotation) else 0
-    return shapes.filled_box(where, code, shapes.turned(corners, degrees), size_wh)
+        box = [number(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")]
+        box.append(number(rotation) if _text(element, rotation) else 0)
+    return shapes.filled_box(where, code, shapes.box_corners(*box), size_wh)

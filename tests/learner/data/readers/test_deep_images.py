@@ -19,7 +19,7 @@ from support import toy_step
 from cil import Predictor
 from cil.export.formats.whole import describe
 from cil.learner.data.readers import read_dataset
-from cil.learner.data.readers.deep_images import wanted_range
+from cil.learner.steps.reading import wanted_range
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.store import Store

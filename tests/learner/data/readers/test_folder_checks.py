@@ -21,7 +21,7 @@ from readers_support import (
     zipped,
 )
 
-from cil.learner.data.readers import read_dataset, read_unlabelled
+from cil.learner.data.readers import read_dataset
 from cil.runtime.errors import CilError
 
 
@@ -119,10 +119,10 @@ def test_links_to_folders_are_followed_once(tmp_path):
 
 def test_background_needs_no_labels_and_refuses_objects(tmp_path):
     put(tmp_path / "empty/a.png", noise(0))
-    data = read_unlabelled(tmp_path / "empty")
+    data = read_dataset(tmp_path / "empty", background=True)
     assert data.names == ("background",) and not data.samples[0].load()[1].any()
     with pytest.raises(CilError, match="labels that show cat, dog"):
-        read_unlabelled(write_plain(tmp_path / "labelled"))
+        read_dataset(write_plain(tmp_path / "labelled"), background=True)
 
 
 def test_damaged_zips(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from readers_support import SCENE, doubts, noise, notes, put, refusal, write_plain, zipped
 
 from cil.learner.data.dataset import IGNORE
-from cil.learner.data.readers import read_dataset, read_unlabelled
+from cil.learner.data.readers import read_dataset
 from cil.runtime.errors import CilError
 
 DEFECT = SCENE[0].mask > 0
@@ -61,7 +61,7 @@ def score(root):
 )
 def test_a_layout_gives_good_parts_defects_and_a_test(tmp_path, layout, good, kinds):
     root = layout(tmp_path / "nut")
-    learned = read_unlabelled(root, good=True)
+    learned = read_dataset(root, good=True)
     assert [good in sample.name for sample in learned.samples] == [True, True]
     scored, defects = score(root), read_dataset(root)
     assert parts_of(scored) == {(): 2, **{(kind,): 2 for kind in kinds}}
@@ -79,8 +79,8 @@ def test_a_zip_of_mvtec(tmp_path):
 
 def test_several_products_are_not_learned_as_one(tmp_path):
     mvtec(tmp_path / "nut"), mvtec(tmp_path / "screw")
-    assert "nut, screw" in doubts(read_unlabelled(tmp_path, good=True))
-    assert not read_unlabelled(tmp_path, good=True, assume="one-product").doubts
+    assert "nut, screw" in doubts(read_dataset(tmp_path, good=True))
+    assert not read_dataset(tmp_path, good=True, assume="one-product").doubts
 
 
 def test_bad_parts_without_masks_are_scored_and_not_learned(tmp_path):
@@ -89,7 +89,7 @@ def test_bad_parts_without_masks_are_scored_and_not_learned(tmp_path):
     assert all((sample.load()[1] == IGNORE).all() for sample in scored.samples if sample.unmasked_defect)
     assert "No part is held out" in notes(scored)
     assert (data := read_dataset(root)).names[1:] == ("colour",) and "Bad parts without a mask" in doubts(data)
-    assert len(read_unlabelled(root, good=True).samples) == 2
+    assert len(read_dataset(root, good=True).samples) == 2
 
 
 @pytest.mark.parametrize("above", ["", "test/"])
@@ -110,15 +110,15 @@ def test_class_folders_are_parts_to_a_segmenter_if_one_is_good(tmp_path, above):
     ],
 )
 def test_good_parts_without_labels(tmp_path, images, learned):
-    data = read_unlabelled(write(tmp_path, images), good=True)
+    data = read_dataset(write(tmp_path, images), good=True)
     assert len(data.samples) == learned and not any(sample.load()[1].any() for sample in data.samples)
 
 
 def test_the_good_parts_of_a_labelled_folder_are_those_without_objects(tmp_path):
-    (sample,) = read_unlabelled(write_plain(tmp_path / "some"), good=True).samples
+    (sample,) = read_dataset(write_plain(tmp_path / "some"), good=True).samples
     assert sample.name.endswith("third.png")
     with pytest.raises(CilError, match="no good part"):
-        read_unlabelled(write_plain(tmp_path / "none", SCENE[:2]), good=True)
+        read_dataset(write_plain(tmp_path / "none", SCENE[:2]), good=True)
 
 
 @pytest.mark.parametrize("images", ["images/", ""])

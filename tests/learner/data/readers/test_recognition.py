@@ -28,7 +28,7 @@ from readers_support import (
 from support import RED, toy_step
 
 from cil import Predictor
-from cil.learner.data.readers import read_dataset, read_unlabelled
+from cil.learner.data.readers import read_dataset
 from cil.runtime.errors import CilError
 
 COCO = "annotations/instances_train2017.json"
@@ -62,7 +62,7 @@ def test_masks_in_an_unknown_layout_are_no_photos(tmp_path, encode, image, mask)
         put(tmp_path / mask.format(number), encode(picture.mask))
     assert "holds masks" in refusal(tmp_path)
     with pytest.raises(CilError, match="holds masks"):
-        read_unlabelled(tmp_path)
+        read_dataset(tmp_path, background=True)
 
 
 def test_masks_are_noticed_where_many_folders_reuse_their_names(tmp_path):
@@ -93,7 +93,7 @@ def test_crisp_masks_are_noticed_whatever_their_names_and_scale(tmp_path, image,
 def test_background_may_come_with_empty_label_files(tmp_path):
     put(tmp_path / "a.png", noise(0))
     put(tmp_path / "a.txt", "\n")
-    assert len(read_unlabelled(tmp_path).samples) == 1
+    assert len(read_dataset(tmp_path, background=True).samples) == 1
 
 
 def test_classes_may_reuse_names_and_be_plain(tmp_path):
@@ -160,7 +160,9 @@ EMPTY_EXPORTS = {name: lambda root, write=write: write(root, SCENE[2:]) for name
 def test_an_export_without_annotations_is_no_correction(tmp_path, write):
     write(tmp_path)
     assert "--background" in refusal(tmp_path)
-    assert read_unlabelled(tmp_path).names == read_dataset(tmp_path, scoring=True).names == ("background",)
+    assert (
+        read_dataset(tmp_path, background=True).names == read_dataset(tmp_path, scoring=True).names == ("background",)
+    )
 
 
 def test_camvid_layout(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from readers_support import noise, notes, put, refusal
 from support import RED, run_cil, toy_step
 
-from cil.learner.data.readers import read_dataset, read_unlabelled
+from cil.learner.data.readers import read_dataset
 
 BOX = "<annotation><object><name>eye</name><bndbox>{}</bndbox></object></annotation>".format(
     "<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
@@ -34,7 +34,7 @@ def write(root, *paths, beside=None):
 def test_captions_and_settings_beside_the_images(tmp_path, classes, beside):
     data = read_dataset(write(tmp_path, *(f"{name}/{name}.png" for name in classes), beside=beside))
     assert data.names[1:] == classes and "not read as labels" in notes(data)
-    assert len(read_unlabelled(tmp_path).samples) == len(classes)
+    assert len(read_dataset(tmp_path, background=True).samples) == len(classes)
 
 
 @pytest.mark.parametrize("beside", [(".xml", BOX), (".json", '{"bbox": [1, 1, 8, 8]}'), (".npy", b"\x93NUMPY")])
