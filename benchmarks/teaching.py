@@ -7,7 +7,6 @@ Times are given as wall-clock seconds, and as CPU seconds, which other programs 
 import argparse
 import io
 import json
-import resource
 import statistics
 import tempfile
 import time
@@ -21,14 +20,13 @@ import numpy as np
 import psutil
 from PIL import Image
 from serving import Server, opener, serving
-from timing import time_cil
 
 from cil.runtime.arrays import Pixels
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.video import VideoFile
-from cil.tools.teach.marks import RunMask
 
-CLICKS = {72: [(330, 300)], 80: [(335, 200)], 208: [(170, 260), (400, 240)]}  # on each car of these frames
+# On each car of these frames.
+CLICKS = {72: [(330, 300)], 80: [(335, 200)], 200: [(190, 60), (400, 330)], 208: [(170, 260), (400, 240)]}
 
 
 class Cost(NamedTuple):
@@ -65,25 +63,35 @@ class Teacher:
         yield
         costs.append(Cost(time.perf_counter() - wall, self.cpu() - cpu))
 
-    def mark(self, image: Pixels, points: list[tuple[int, int]], name: str) -> Any:
-        """Gives the marked pixels."""
+    def mark(self, image: Pixels, points: list[tuple[int, int]], name: str, *, is_new: bool) -> None:
+        """As the page does by default, which takes only a new class to be all marked."""
         frame = f"/teach/frames/{self.ask('POST', '/teach/frames', encoded(image))['id']}"
         self.wait(lambda: self.ask("GET", "/teach")["frames"][-1]["prepared"])
+        self.ask("GET", f"{frame}/found")
         marks = []
         for x, y in points:
             with self.timed(self.clicks):
                 marks.append({"class": name, **self.ask("POST", f"{frame}/outline", {"clicks": [[x, y, True]]})})
-        self.ask("PUT", f"{frame}/marks", {"marks": marks, "complete": [name]})
-        return np.any([np.asarray(RunMask(mark["runs"], image.shape[:2])) for mark in marks], axis=0)
+        self.ask("PUT", f"{frame}/marks", {"marks": marks, "complete": [name] * is_new})
 
-    def change(self, path: str) -> None:
+    def change(self, path: str, **wishes: bool) -> None:
         """Until the camera's picture comes from the changed model."""
-        self.ask("POST", path, {})
+        self.ask("POST", path, wishes)
         self.wait(lambda: self.ask("GET", "/teach")["job"]["state"] != "running")
         job = self.ask("GET", "/teach")["job"]
         if job["state"] != "done" or not job["report"]["changed"]:
             raise SystemExit(f"The step failed: {job}")
         next(event for event in self.server.events() if event["model_hash"] == job["report"]["model_hash"])
+
+    def teach(self, frames: dict[int, Pixels], numbers: list[int], pause: float, *, is_new: bool = False) -> Cost:
+        for number in numbers:
+            self.mark(frames[number], CLICKS[number], "car", is_new=is_new)
+            time.sleep(pause)
+        taught: list[Cost] = []
+        with self.timed(taught):
+            self.change("/teach/step", review=True)
+        self.ask("DELETE", "/teach/review")
+        return taught[0]
 
 
 def encoded(image: Any) -> bytes:
@@ -91,60 +99,30 @@ def encoded(image: Any) -> bytes:
     return file.getvalue()
 
 
-def time_command(folder: Path, model: Path) -> Cost:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    wall = time_cil("learn", "--new-classes", folder, "--model", model).seconds
-    return Cost(wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-
-
 def median(costs: list[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def teach_timed(teacher: Teacher, frames: dict[int, Pixels], folder: Path, pause: float, *, mirrored: bool) -> Cost:
-    """The class has the name of `folder`, which gets the same frames and masks for `cil learn`."""
-    for part in ("images", "masks"):
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    (folder / "classes.txt").write_text(f"background\n{folder.name}\n")
-    files = {}
-    for number, image in frames.items():
-        points = [(image.shape[1] - x if mirrored else x, y) for x, y in CLICKS[number]]
-        image = np.ascontiguousarray(image[:, ::-1] if mirrored else image)
-        files[f"images/{number}.png"] = image
-        files[f"masks/{number}.png"] = teacher.mark(image, points, folder.name).astype(np.uint8)
-        time.sleep(pause)
-    taught: list[Cost] = []
-    with teacher.timed(taught):
-        teacher.change("/teach/step")
-    for name, pixels in files.items():
-        (folder / name).write_bytes(encoded(pixels))
-    return taught[0]
-
-
-def measure_speed(teacher: Teacher, frames: dict[int, Pixels], work: Path, pause: float) -> None:
-    """A first class, and then a second from the same frames mirrored. That one is taught again without any pause."""
-    first, second, twin = work / "car", work / "mirrored car", work / "twin"
-    print(f"Teach, a first class: {teach_timed(teacher, frames, first, pause, mirrored=False)}", flush=True)
-    print(f"Teach, a second class: {teach_timed(teacher, frames, second, pause, mirrored=True)}", flush=True)
-    teacher.change("/teach/undo")
-    print(f"The same without a pause: {teach_timed(teacher, frames, second, 0, mirrored=True)}", flush=True)
+def measure_speed(teacher: Teacher, frames: dict[int, Pixels], pause: float) -> None:
+    """Each correction is undone, so that all start from the same model."""
+    print(f"A first class from one frame, no pause: {teacher.teach(frames, [80], 0, is_new=True)}", flush=True)
+    for numbers, seconds in (([208], 0.0), ([72, 200, 208], 0.0), ([72, 200, 208], pause)):
+        cost = teacher.teach(frames, numbers, seconds)
+        print(f"A correction in {len(numbers)} frame(s), {seconds:g} s spent on each: {cost}", flush=True)
+        teacher.change("/teach/undo")
     served: list[Cost] = []
     for body in map(encoded, frames.values()):
         with teacher.timed(served):
             teacher.ask("POST", "/predict", body)
     slowest = max(teacher.clicks).wall
-    print(
-        f"A click: {median(teacher.clicks)}, and at most {slowest:.2f} s. A served frame: {median(served)}", flush=True
-    )
-    for folder in (first, second):
-        print(f"cil learn, {folder.name}: {time_command(folder, twin)}", flush=True)
+    print(f"A click: {median(teacher.clicks)}, and at most {slowest:.2f} s. A served frame: {median(served)}")
 
 
 def measure_rounds(teacher: Teacher, frames: dict[int, Pixels], work: Path, rounds: int) -> None:
     """Each round teaches the same class from one frame, in a light of its own."""
     for number in range(1, rounds + 1):
         chosen = list(frames)[number % len(frames)]
-        teacher.mark((frames[chosen] * (1 - number / 200)).astype(np.uint8), CLICKS[chosen], "car")
+        teacher.mark((frames[chosen] * (1 - number / 200)).astype(np.uint8), CLICKS[chosen], "car", is_new=number == 1)
         teacher.change("/teach/step")
         if number % 5 == 0:
             time.sleep(2.5)  # freed memory goes back to the system every 2 s
@@ -165,11 +143,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work, size = Path(folder), ["--size", arguments.size] if arguments.rounds and arguments.size else []
         (camera := work / "camera.png").write_bytes(encoded(frames[max(frames)]))
-        with serving("--teach", "--source", camera, "--look-every", 3600, "--model", work / "model", *size) as server:
+        with serving("--teach", "--source", camera, "--model", work / "model", *size) as server:
             if arguments.rounds:
                 measure_rounds(Teacher(server), frames, work, arguments.rounds)
             else:
-                measure_speed(Teacher(server), frames, work, arguments.pause)
+                measure_speed(Teacher(server), frames, arguments.pause)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,11 @@ def press_teach(page: Page, film: Film, teacher: Teacher, outcome: str) -> None:
     teacher.wait(lambda: not teacher.ask("GET", "/teach")["preparing"], seconds=1)
     button.click()
     expect(page.locator("#job-text")).to_contain_text(outcome)
+    expect(page.locator("#results span")).to_have_text([""])
+    page.wait_for_timeout(3000)  # for the live picture from the new step
+    keep = page.get_by_role("button", name="Keep it")
+    film.shoot(1800, place_in(keep))
+    keep.click()
 
 
 def teach_the_first_car(page: Page, film: Film, teacher: Teacher) -> None:
@@ -108,7 +113,6 @@ def film_later_cars(page: Page, film: Film, teacher: Teacher, camera: Path, file
                 film.shoot(1000, car := place_in(page.locator("#view"), shares))
                 page.mouse.click(*car)
                 expect(page.locator("#marks li")).to_have_count(count)
-            page.get_by_label("in this picture is marked").check()
             press_teach(page, film, teacher, "Updated")
             expect(page.locator("#step")).to_have_text("2")
 
@@ -131,7 +135,7 @@ def main() -> None:
         with serving("--teach", "--source", arguments.video, "--model", model) as server:
             teach_the_first_car(page, film, teacher := visit(page, server))
             page.goto("about:blank")
-            print("Two clicks: the car, and Teach.")
+            print("Three clicks: the car, Teach, and Keep it.")
             for number, cars in CARS_IN_FRAME.items():
                 boxes = [found["box"] for found in teacher.ask("POST", "/predict", files[number])["objects"]]
                 print(f"Frame {number}: {len(boxes)} found, of {cars}: {boxes}", flush=True)

@@ -1,16 +1,19 @@
 """What the teacher says about a frame, as it travels from the page to the learner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from cil.learner.data.frames import Frame, Mark
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.errors import CilError
-from cil.runtime.model.names import clean_name
+from cil.runtime.model.manifest import Task
+from cil.runtime.model.names import clean_name, name_key
 from cil.tools.teach import limits
 
 Document = TypeVar("Document")
@@ -33,7 +36,7 @@ class Pointing(Struct, kw_only=True, forbid_unknown_fields=True):
 class Marking(Pointing, kw_only=True):
     """The runs alone are learned. The clicks and the box are kept so that the page can go on with them."""
 
-    name: str = field(name="class")
+    name: str | None = field(name="class")  # None until it has been named
     runs: list[Count]
     negative: bool = False
     whole: bool = True
@@ -43,16 +46,36 @@ class FrameMarks(Struct, kw_only=True, forbid_unknown_fields=True):
     marks: Annotated[list[Marking], Meta(max_length=limits.MAX_MARKS)] = []
     complete: list[str] = []  # the classes of which all is marked
     name: str | None = field(name="class", default=None)  # of the whole frame, for a classifier
+    good: bool = False  # it shows a good part
+
+    @property
+    def task(self) -> Task | None:
+        if self.name is not None:
+            return "classification"
+        return "segmentation" if self.marks or self.complete else None
 
     @property
     def is_empty(self) -> bool:
-        return not (self.marks or self.complete or self.name)
+        return not (self.task or self.good)
+
+    def renamed(self, new_names: Mapping[str, str]) -> "FrameMarks":
+        by_key = {name_key(old): new for old, new in new_names.items()}
+
+        def current(name: str) -> str:
+            return by_key.get(name_key(name), name)
+
+        marks = [replace(mark, name=mark.name and current(mark.name)) for mark in self.marks]
+        complete = list(map(current, self.complete))
+        return replace(self, marks=marks, complete=complete, name=self.name and current(self.name))
 
     def check(self, width: int, height: int) -> None:
         if self.name is not None and (self.marks or self.complete):
             raise CilError("A frame has either a class of its own, for a classifier, or marks. Leave one out.")
-        for name in (*self.complete, *(mark.name for mark in self.marks), *([] if self.name is None else [self.name])):
-            clean_name(name)
+        if self.good and self.task:
+            raise CilError("A good part has no marks and no class. Leave them out, or leave out good.")
+        for name in (*self.complete, *(mark.name for mark in self.marks), self.name):
+            if name is not None:
+                clean_name(name)
         for mark in self.marks:
             mark.check(width, height)
             if sum(mark.runs) != width * height or not any(mark.runs[1::2]):
@@ -60,7 +83,7 @@ class FrameMarks(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def on(self, image: Pixels) -> Frame:
         marks = [
-            Mark(mark.name, RunMask(mark.runs, image.shape[:2]), negative=mark.negative, whole=mark.whole)
+            Mark(mark.name or "", RunMask(mark.runs, image.shape[:2]), negative=mark.negative, whole=mark.whole)
             for mark in self.marks
         ]
         return Frame(image, marks, self.complete, self.name)
@@ -86,4 +109,4 @@ def decode(body: bytes, kind: type[Document]) -> Document:
     try:
         return msgspec.json.decode(body or b"{}", type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise CilError(f"The request is not valid: {error}. docs/teach.md describes it.") from error
+        raise CilError(f"The request is not valid: {error}. docs/development/teaching.md describes it.") from error

@@ -23,6 +23,10 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
+class Cancel(NamedTuple):
+    number: int  # of a call, which is dropped if it waits, and stops at its next progress if it runs
+
+
 class Reply(NamedTuple):
     """A call gets any number of answers of the kind "progress", and then one other."""
 

@@ -7,19 +7,22 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
 from cil.runtime.errors import CilError
+from cil.runtime.progress import Listener
 from cil.runtime.server.limits import Refusal
-from cil.tools.teach.messages import Call, Cancelled, Reply, Setup
-
-OnProgress = Callable[[str, int, int], object]
+from cil.tools.teach.messages import Call, Cancel, Cancelled, Reply, Setup
 
 log = logging.getLogger(__name__)
+
+
+class WorkerDied(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__(503, message)
 
 
 class WorkerProcess:
@@ -39,22 +42,29 @@ class WorkerProcess:
                 start_new_session=True,  # Ctrl-C is the server's to handle
             )
         self._numbers, self._lock, self._closing = itertools.count(), threading.Lock(), False
-        self._pending: dict[int, tuple[Future[Any], OnProgress | None]] = {}
+        self._pending: dict[int, tuple[Future[Any], Listener | None]] = {}
         self._sender = ThreadPoolExecutor(1)  # a frame fills the socket, and a worker that is loading does not read
         self._sender.submit(self._connection.send, setup)
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def call(self, method: str, *arguments: object, on_progress: OnProgress | None = None) -> Future[Any]:
+    def call(self, method: str, *arguments: object, on_progress: Listener | None = None) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()  # so that a caller who gives up cannot cancel it
         with self._lock:
             if self.death:
-                future.set_exception(Refusal(503, self.death))
+                future.set_exception(WorkerDied(self.death))
             else:
                 number = next(self._numbers)
                 self._pending[number] = future, on_progress
                 self._sender.submit(self._connection.send, Call(number, method, arguments))
         return future
+
+    def cancel(self, future: Future[Any]) -> None:
+        """It then ends with Cancelled, unless it is too far along."""
+        with self._lock:
+            for number, (pending, _) in [] if self.death else list(self._pending.items()):
+                if pending is future:
+                    self._sender.submit(self._connection.send, Cancel(number))
 
     def close(self) -> None:
         """A step is committed whole or not at all, so the worker may be ended at any moment."""
@@ -75,7 +85,7 @@ class WorkerProcess:
         self._sender.shutdown()
         self._connection.close()
         while self._pending:
-            self._pending.popitem()[1][0].set_exception(Refusal(503, death))
+            self._pending.popitem()[1][0].set_exception(WorkerDied(death))
 
     def _settle(self, answer: Reply) -> None:
         future, on_progress = self._pending[answer.number]

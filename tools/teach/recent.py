@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cil.runtime.cameras.result import FrameResult
 from cil.runtime.video.feed import Frame
 from cil.tools.teach import limits
 
@@ -13,9 +12,6 @@ class RecentFrames:
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
         self.frames: tuple[Frame, ...] = ()  # oldest first. It is replaced whole, so any thread may read it
-
-    def receive(self, result: FrameResult) -> None:
-        self.add(result.frame)
 
     def add(self, newest: Frame) -> None:
         frames = [frame for frame in self.frames if newest.clock - frame.clock <= limits.RECENT_SECONDS]

@@ -1,8 +1,5 @@
 """The parts of teaching that need no worker."""
 
-import asyncio
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,9 +14,9 @@ from cil.tools.teach.desk import Desk
 from cil.tools.teach.marks import FrameMarks, RunMask, decode, mask_runs
 from cil.tools.teach.pictures import held_size
 from cil.tools.teach.recent import RecentFrames
-from cil.tools.teach.teaching import Teaching
 
 PIXELS = np.zeros((2, 3, 3), np.uint8)
+MARKED = FrameMarks(complete=["a"])
 
 
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2)))
@@ -39,6 +36,7 @@ def test_runs_give_the_mask_back(mask):
         (b'{"marks": [{"class": "a", "runs": [2, 4], "clicks": [[3, 0, true]]}]}', "outside the frame"),
         (b'{"marks": [{"class": "a", "runs": [2, 4], "box": [1, 1, 1, 2]}]}', "box is empty"),
         (b'{"class": "a", "complete": ["a"]}', "either a class of its own"),
+        (b'{"class": "a", "good": true}', "A good part has no marks"),
     ],
 )
 def test_mistakes_in_marks_are_named(body, message):
@@ -46,20 +44,40 @@ def test_mistakes_in_marks_are_named(body, message):
         decode(body, FrameMarks).check(3, 2)
 
 
-def test_a_second_teacher_waits_until_the_first_has_gone():
+@pytest.mark.parametrize(
+    ("marks", "polls", "patience"),
+    [
+        (MARKED, True, limits.IDLE_SECONDS),
+        (MARKED, False, limits.ABSENCE_SECONDS),
+        (FrameMarks(), True, limits.ABSENCE_SECONDS),
+    ],
+)
+def test_a_second_teacher_waits_until_the_first_has_gone_or_is_idle(marks, polls, patience):
     now = [0.0]
     desk = Desk(lambda: now[0])
     desk.claim("first")
     assert desk.is_open_to("second")
-    desk.add(PIXELS)
-    for _ in range(3):
-        now[0] += limits.ABSENCE_SECONDS - 1
+    desk.add(PIXELS).marks = marks
+    for now[0] in range(1, patience + 1):
         with pytest.raises(CilError, match="Someone else is teaching"):
             desk.claim("second")
-        assert desk.is_open_to("first")  # the page asks every second
-    now[0] += limits.ABSENCE_SECONDS + 1
+        assert not polls or desk.is_open_to("first")  # an open page asks every second
+    now[0] += 1
     desk.claim("second")
     assert len(desk.frames) == 1 and not desk.is_open_to("first")
+
+
+def test_a_lesson_has_names_is_of_one_kind_and_repeats_no_good_part():
+    desk = Desk()
+    desk.add(PIXELS).marks = decode(b'{"marks": [{"class": null, "runs": [2, 4]}]}', FrameMarks)
+    with pytest.raises(CilError, match="has no name"):
+        desk.lesson()
+    desk.marked[0].marks = MARKED
+    desk.add(PIXELS + 1, good=True)
+    with pytest.raises(CilError, match="separate steps"):
+        desk.lesson()
+    with pytest.raises(CilError, match="here already"):
+        desk.add(PIXELS + 1, good=True)
 
 
 @pytest.mark.parametrize(("side", "room"), [(2, limits.MAX_FRAMES), (4096, 5)])
@@ -69,24 +87,6 @@ def test_frames_are_bounded_in_number_and_bytes(side, room):
         desk.add(pixels)
     with pytest.raises(CilError, match="Teach these first"):
         desk.add(pixels)
-
-
-def test_idle_frames_are_dropped_in_both_processes(monkeypatch):
-    worker = Mock(death=None)
-    monkeypatch.setattr("cil.tools.teach.teaching.WorkerProcess", lambda setup: worker)
-    monkeypatch.setattr(limits, "FRAME_SECONDS", 0.01)
-    teaching = Teaching(None, lambda: None)
-
-    async def leave_a_frame():
-        teaching.claim("teacher")
-        frame = teaching.add(PIXELS)
-        await asyncio.sleep(0.05)
-        return frame
-
-    frame = asyncio.run(leave_a_frame())
-    assert (teaching.describe("teacher")["frames"], teaching.describe("teacher")["timed_out"]) == ([], True)
-    worker.call.assert_any_call("drop_frames", [frame.id])
-    worker.call.assert_any_call("release")
 
 
 def test_a_large_photo_is_scaled_down():

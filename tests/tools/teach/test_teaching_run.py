@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from base64 import b64decode
+from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from tools.audit.test_learn_writes import RENAMES, WRITES, holds_any, write_nois
 from tools.teach.scenes import centre, iou, scene, wait_for
 
 from cil.learner.data.outlines.windows import bounding_box
+from cil.runtime.files import write_atomically
 from cil.runtime.model.folder import OBJECT_NAME, ModelFolder
 from cil.tools.scenes import write_segmentation
 from cil.tools.teach.marks import RunMask, mask_runs
@@ -79,15 +81,25 @@ def browser():
 
 @pytest.fixture(scope="module")
 def first_lesson(server, browser):
-    """From no model: click the ball in the live picture, name it, and press Teach."""
+    """From no model: click the ball in the live picture, name it, and press Teach. Then take it back, and repeat it."""
     with visiting(browser, server.url) as page:
         expect(page.locator("#hint")).to_have_text("Click an object in the picture to teach it.")
+        ids = page.evaluate("[...document.querySelectorAll('[id]')].map(({ id }) => id)")
+        assert len(ids) == len(set(ids))  # the two pages share one document
         page.mouse.click(*on_screen(page, centre(MASKS["ball"]), SIZE))
         expect(page.get_by_label("Class of this mark")).to_be_focused()
         page.keyboard.type("ball")
         page.get_by_role("button", name="Teach", exact=True).click()
         expect(page.locator("#job-text")).to_contain_text("Learned “ball”")
         expect(page.locator("#counts")).to_have_text("1 ball")
+        expect(page.locator("#results li")).to_have_count(1)
+        press(page, "Take it back")
+        expect(page.locator("#step")).to_have_text("–")
+        expect(page.get_by_label("Class of this mark")).to_have_value("ball")
+        expect(page.get_by_label("in this picture is marked")).to_be_checked()
+        press(page, "Teach")
+        keep(page)
+        expect(page.locator("#review")).to_be_hidden()
         expect(page.locator("#filmstrip li")).to_have_count(0)
 
 
@@ -100,6 +112,22 @@ def taught(server, first_lesson):
         if finish(server, "undo")["state"] != "done":
             break
     wait_for(lambda: [entry["name"] for entry in server.http.get("/live.json").json()["legend"]] == ["ball"])
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def keep(page):
+    expect(page.locator("#review-help")).to_contain_text("uses this now")
+    press(page, "Keep it")
+
+
+def add_photo(page, image):
+    expect(page.locator("#teach")).to_be_visible()
+    count = page.locator("#filmstrip li").count()
+    page.set_input_files("#photos", {"name": "a.png", "mimeType": "image/png", "buffer": png(image)})
+    expect(page.locator("#filmstrip li")).to_have_count(count + 1)
 
 
 def state(server):
@@ -140,14 +168,11 @@ def test_one_click_teaches_a_class_and_the_server_needs_no_torch(taught):
 
 
 def test_marking_teaching_and_editing_on_the_page(taught, browser):
-    def press(name):
-        page.get_by_role("button", name=name, exact=True).click()
-
     def mask_becomes(condition):
         wait_for(lambda: (marks := saved_marks(taught, page)) and condition(marks[0]["mask"]))
 
     with visiting(browser, taught.url) as page:
-        press("Freeze the picture")
+        press(page, "Freeze the picture")
         expect(page.locator("#badge")).to_have_text("Frozen")
         page.get_by_label("Step back").fill("0")
         expect(page.locator("#moment-time")).to_contain_text("-")
@@ -157,45 +182,125 @@ def test_marking_teaching_and_editing_on_the_page(taught, browser):
         page.get_by_label("Class of this mark").fill("<i>cone</i>")
         mask_becomes(lambda mask: iou(mask, MASKS["cone"]) > 0.8)
 
-        press("Add to it")
+        press(page, "Add to it")
         page.mouse.click(*on_screen(page, centre(MASKS["ball"]), SIZE))
         mask_becomes(lambda mask: mask[MASKS["ball"]].mean() > 0.2)
-        press("Undo")
-        press("Brush")
+        press(page, "Undo")
+        press(page, "Brush")
         drag(page, (4, 116), (40, 116), SIZE)
         mask_becomes(lambda mask: mask[116, 4:40].all() and not mask[MASKS["ball"]].any())
-        press("Eraser")
+        press(page, "Eraser")
         page.get_by_label("Brush size").fill("20")
         drag(page, (4, 116), (40, 116), SIZE)
         mask_becomes(lambda mask: not mask[116, 4:40].any())
 
+        page.get_by_label("Class of this mark").fill("")
+        wait_for(lambda: page.wait_for_timeout(100) or saved_marks(taught, page)[0]["class"] is None)
         page.reload()
         page.locator("#filmstrip .open").click()
-        expect(page.get_by_label("Class of this mark")).to_have_value("<i>cone</i>")
+        page.get_by_label("Class of this mark").fill("<i>cone</i>")
         with visiting(browser, taught.url) as other:
             expect(other.locator("#teach-state")).to_contain_text("Someone else is teaching")
         (worker,) = taught.traced.children()
         worker.suspend()  # or a step that was learned ahead would be over before Cancel is pressed
-        press("Teach")
+        press(page, "Teach")
         with page.expect_response("**/teach/cancel"):
-            press("Cancel")
+            press(page, "Cancel")
         worker.resume()
         expect(page.locator("#job-text")).to_contain_text("your marks are kept")
-        press("Teach")
+        press(page, "Teach")
         expect(page.locator("#legend .name")).to_have_text(["ball", "<i>cone</i>"])
         expect(page.locator("#old-classes tbody tr")).to_contain_text(["ball"])
         expect(page.locator("#counts")).to_contain_text("1 <i>cone</i>")
+        keep(page)
 
         page.get_by_role("button", name="Edit").last.click()
         page.get_by_label("Name of the class").fill("cone")
-        press("Rename")
+        press(page, "Rename")
         expect(page.locator("#legend .name")).to_have_text(["ball", "cone"])
-        page.get_by_label("Sensitivity").fill("3")
+        for _ in range(3):
+            page.get_by_label("Sensitivity").press("ArrowRight")
+            page.wait_for_timeout(350)  # so that the next press meets a change that is under way
         wait_for(lambda: taught.http.get("/live.json").json()["legend"][1]["sensitivity"] == 3)
-        press("Undo last change")
-        expect(page.get_by_label("Sensitivity")).to_have_value("0")
-        press("Forget this class")
+        expect(page.locator("#notice")).to_be_hidden()
+        expect(page.locator("#undo-step")).to_contain_text("cone")
+        page.locator("#undo-step").click()
+        expect(page.get_by_label("Sensitivity")).not_to_have_value("3")
+        page.locator("#redo-step").click()
+        expect(page.get_by_label("Sensitivity")).to_have_value("3")
+        press(page, "Forget this class")
         expect(page.locator("#legend .name")).to_have_text(["ball"])
+        expect(page.get_by_role("button", name="Nothing to undo")).to_be_disabled()
+        press(page, "Start again")
+        expect(page.locator("#legend .name")).to_have_count(0)
+        page.locator("#undo-step").click()
+        expect(page.locator("#legend .name")).to_have_text(["ball"])
+
+
+def test_a_mark_takes_the_name_under_it_and_a_harmful_step_waits_for_the_teacher(taught, browser):
+    with visiting(browser, taught.url) as page:
+        add_photo(page, IMAGE)
+        name, before = page.get_by_label("Class of this mark"), taught.status()["model_hash"]
+        left, top, _, _ = bounding_box(MASKS["ball"])
+        page.mouse.click(*on_screen(page, (left + 0.5, top + 0.5), SIZE))  # beside the ball, and inside its box
+        expect(name).to_have_value("")
+        press(page, "Undo")
+        page.mouse.click(*on_screen(page, centre(MASKS["ball"]), SIZE))
+        expect(name).to_have_value("ball")
+        expect(name).to_be_focused()
+        page.keyboard.type("orb 1")
+        expect(name).to_have_value("orb 1")
+        with page.expect_event("dialog"):
+            page.evaluate("window.confirm = ((ask) => (text) => ask(text) && false)(window.confirm)")
+            page.get_by_label("Remove this picture").click()
+
+        press(page, "Teach")
+        expect(page.locator("#job-text")).to_contain_text("Not taught yet")
+        expect(page.locator("#findings")).to_contain_text("ball")
+        press(page, "Change the marks")
+        expect(name).to_have_value("orb 1")
+        press(page, "Teach")
+        assert taught.status()["model_hash"] == before
+        press(page, "Teach anyway")
+        expect(page.locator("#legend .name")).to_have_text(["ball", "orb 1"])
+
+
+def test_good_parts_are_collected_and_a_flagged_place_is_answered_with_one_click(taught, browser, work):
+    def show(image):
+        write_atomically(work / "camera.png", png(image))
+
+    def part(seed):
+        noise = np.random.default_rng(seed).integers(-4, 5, IMAGE.shape)
+        return np.clip(np.roll(IMAGE, seed % 3 - 1, axis=seed % 2) + noise, 0, 255).astype(np.uint8)
+
+    odd = part(99)
+    odd[96:120, 8:40] = np.where(np.indices((24, 32)).sum(0)[..., None] // 4 % 2, 255, (0, 0, 255))
+    try:
+        with visiting(browser, taught.url) as page:
+            press(page, "Good parts")
+            press(page, "Add this picture")
+            expect(page.locator("#good-count")).to_contain_text("1 picture. At least 7 more")
+            expect(page.get_by_role("button", name="These are good")).to_be_disabled()
+            for seed in range(9):
+                add_photo(page, part(seed))
+            press(page, "These are good")
+            keep(page)
+            expect(page.locator("#good-known")).to_contain_text("10 pictures")
+
+            show(odd)
+            page.locator("#suggestions li", has_text="Never seen").get_by_role(
+                "button", name="It is fine"
+            ).first.click()
+            keep(page)
+            expect(page.locator("#good-known")).to_contain_text("11 pictures")
+            wait_for(lambda: taught.http.post("/predict", content=png(odd)).json()["verdict"] == "pass")
+
+            show(IMAGE // 12)
+            press(page, "This view is fine")
+            expect(page.locator("#job-text")).to_contain_text("learned this view")
+            expect(page.get_by_role("button", name="This view is fine")).to_be_hidden()
+    finally:
+        show(IMAGE)
 
 
 def test_a_tablet_and_a_keyboard_can_mark_a_photo(taught, browser):
@@ -266,9 +371,16 @@ def test_refusals_are_clear_and_keep_the_marks(taught, work):
     }
     for words, (status, reply) in refused.items():
         assert (reply.status_code, words in reply.json()["error"]) == (status, True), reply.text
+    assert http.get("/teach/moments/0", headers={"origin": "https://site.example"}).status_code == 403
     with ModelFolder(work / "cil-model").writing():  # as `cil learn` in a terminal does
         assert "Another cil process is changing" in finish(taught, "step")["error"]
     assert len(http.get(f"/teach/frames/{frame}/marks").json()["marks"]) == 1
+
+
+def test_reading_claims_no_desk(taught):
+    for path in ("/teach/moments/0", "/teach/frames/0/image", "/teach/frames/0/marks", "/teach/suggestions", "/teach"):
+        taught.http.get(path, headers={"cil-teacher": "reader"})
+    assert state(taught)["yours"]
 
 
 def test_the_learner_may_die_and_no_image_ever_reaches_a_file(taught, work):
@@ -293,31 +405,47 @@ def test_the_learner_may_die_and_no_image_ever_reaches_a_file(taught, work):
     assert not [path for path in (*kept, work / "server.log", engine) if holds_any(path.read_bytes(), traces)]
 
 
-def test_a_classifier_is_taught_by_naming_photos_behind_a_token(browser, tmp_path):
+def test_a_classifier_is_taught_by_naming_photos_behind_a_token_and_a_restart_is_told(browser, tmp_path):
     def photo(name, seed):
-        return png(scene(name, size_wh=(64, 64), seed=seed)[0])
+        return scene(name, size_wh=(64, 64), seed=seed)[0]
 
-    command = cil_command("serve", "--teach", "--port", 0, "--size", 56, "--model", tmp_path / "model")
-    with subprocess.Popen([*command, "--token", "secret"], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            server = Server(process, None)
-            assert server.http.post("/teach/frames", content=photo("ball", 0)).status_code == 401
+    @contextmanager
+    def serving(port):
+        command = cil_command("serve", "--teach", "--port", port, "--size", 56, "--model", tmp_path / "model")
+        with subprocess.Popen([*command, "--token", "secret"], stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield Server(process, None)
+            finally:
+                process.terminate()
+
+    with ExitStack() as visit:
+        with serving(0) as server:
+            assert server.http.post("/teach/frames", content=png(IMAGE)).status_code == 401
             server.http.auth = ("", "secret")
-            with visiting(browser, server.url, http_credentials={"username": "me", "password": "secret"}) as page:
-                page.get_by_label("name the whole picture").check()
-                for count, (name, seed) in enumerate(product(["ball", "cone"], [0, 2, 3]), 1):
-                    page.set_input_files(
-                        "#photos", {"name": "a.png", "mimeType": "image/png", "buffer": photo(name, seed)}
-                    )
-                    expect(page.locator("#filmstrip li")).to_have_count(count)
-                    expect(page.locator("#filmstrip .open").last).to_have_attribute("aria-current", "true")
+            login = {"username": "me", "password": "secret"}
+            page = visit.enter_context(visiting(browser, server.url, http_credentials=login))
+            press(page, "Whole pictures")
+            for name, seed in product(["ball", "cone"], [0, 2, 3]):
+                add_photo(page, photo(name, seed))
+                expect(page.locator("#filmstrip .open").last).to_have_attribute("aria-current", "true")
+                expect(page.locator("#filmstrip .open").last).to_have_text("No name")
+                with page.expect_response(
+                    lambda reply: reply.url.endswith("/marks") and "null" not in reply.request.post_data
+                ):
                     page.get_by_label("What does this picture show?").fill(name)
-                page.get_by_role("button", name="Teach", exact=True).click()
-                expect(page.locator("#legend .name")).to_have_text(["ball", "cone"])
+            page.reload()
+            expect(page.locator("#filmstrip .open")).to_have_text(["ball"] * 3 + ["cone"] * 3)
+            press(page, "Teach")
+            expect(page.locator("#results li")).to_have_text(["ball"] * 3 + ["cone"] * 3)
+            keep(page)
+            expect(page.locator("#legend .name")).to_have_text(["ball", "cone"])
             for name in ("ball", "cone"):
-                assert server.http.post("/predict", content=photo(name, 1)).json()["classes"][0]["class"] == name
-        finally:
-            process.terminate()
+                assert server.http.post("/predict", content=png(photo(name, 1))).json()["classes"][0]["class"] == name
+            add_photo(page, photo("ball", 5))
+        with serving(server.port):
+            expect(page.locator("#teach-warning")).to_contain_text("started again")
+            press(page, "Start again")  # this server's first job, as the last one was the other's
+            expect(page.locator("#job-text")).to_be_visible()
 
 
 def test_the_guides_other_commands(taught, work):

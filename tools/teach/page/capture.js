@@ -1,8 +1,8 @@
 // Getting pictures to teach from: freezing the live one, stepping back from it, and photos.
 import { fetchImage, forCamera, request } from "../../api.js";
-import { addFrame, canTeach, isBusy, removeFrame } from "./desk.js";
+import { addFrame, canMark, command, isBusy, isServed, removeFrame, review } from "./desk.js";
 import { element, setText, show } from "../../dom.js";
-import { task, teaches } from "./labels.js";
+import { lesson, teaches } from "./labels.js";
 import { outlineNew } from "./marking.js";
 import { action, chosenCamera, onUpdate, state, update } from "../../state.js";
 import { hasOutlines, resetTool } from "./toolbar.js";
@@ -12,7 +12,7 @@ let moments = []; // of the last freeze, in seconds from the picture that was sh
 let momentOf = new WeakMap(); // frame → its moment
 let freezing = false;
 
-const canFreeze = () => canTeach() && state.shown && !state.frame && !state.draft && !freezing;
+const canFreeze = () => canMark() && state.shown && !state.frame && !state.draft && !freezing;
 
 // A frame is the camera's region alone, and may be scaled down.
 function fromLivePicture(frame, picture) {
@@ -20,14 +20,12 @@ function fromLivePicture(frame, picture) {
   return ([x, y]) => [((x - left) * frame.width) / width, ((y - top) * frame.width) / width];
 }
 
-// What the model saw in the frame, so that the teacher can tell what to correct.
-function findings({ picture, legend }, toFrame) {
-  return picture.objects.map(({ class: name, value, outline, box: [x, y, width, height] }) => ({
-    name,
-    colour: legend.find((entry) => entry.value === value).colour,
-    outline: outline.map(toFrame),
-    box: [...toFrame([x, y]), ...toFrame([x + width, y + height])],
-  }));
+const holdMoments = ({ picture }) => request("POST", `teach/freeze?${forCamera(state.camera)}`, { time: picture.time });
+const addMoment = (moment) => addFrame(`teach/frames?moment=${moment}`);
+
+export async function addGoodPicture() {
+  state.frame = null;
+  return addMoment((await holdMoments(state.shown)).shown);
 }
 
 async function freeze(point) {
@@ -35,8 +33,8 @@ async function freeze(point) {
   let frame;
   freezing = true;
   try {
-    const held = await request("POST", `teach/freeze?${forCamera(state.camera)}`, { time: shown.picture.time });
-    frame = await addFrame(held.shown);
+    const held = await holdMoments(shown);
+    frame = await addMoment(held.shown);
     moments = held.moments;
     momentOf = new WeakMap([[frame, held.shown]]);
     Object.assign(slider, { max: moments.length - 1, value: held.shown });
@@ -44,9 +42,8 @@ async function freeze(point) {
     freezing = false;
   }
   const toFrame = fromLivePicture(frame, shown.picture);
-  frame.found = findings(shown, toFrame);
   open(frame);
-  if (!point || task() !== "segmentation" || !hasOutlines()) return;
+  if (!point || lesson() !== "segmentation" || !hasOutlines()) return;
   const [x, y] = toFrame(point);
   const outlined = x >= 0 && x < frame.width && y >= 0 && y < frame.height && outlineNew(frame, [x, y]);
   update();
@@ -84,7 +81,7 @@ async function settleOnMoment() {
   if (!old) return;
   try {
     if (moment === momentOf.get(old)) return;
-    state.frame = state.frames.find((frame) => momentOf.get(frame) === moment) ?? (await addFrame(moment));
+    state.frame = state.frames.find((frame) => momentOf.get(frame) === moment) ?? (await addMoment(moment));
     momentOf.set(state.frame, moment);
     if (!teaches(old)) await removeFrame(old);
   } finally {
@@ -93,13 +90,14 @@ async function settleOnMoment() {
 }
 
 async function addPhotos(files) {
+  if (review()) throw new Error("First say what is to become of the last step.");
   const failures = [];
   let first;
   for (const file of files) {
     try {
-      const frame = await addFrame(file);
+      const frame = await addFrame("teach/frames", file);
       first ??= frame;
-      open(first);
+      if (lesson() !== "good" || !state.shown) open(first);
       update();
     } catch (error) {
       failures.push(`${file.name}: ${error.message}`);
@@ -109,11 +107,13 @@ async function addPhotos(files) {
 }
 
 export const invitationToTeach = {
-  tool: () => (canFreeze() ? { tap: action(freeze) } : null),
+  tool: () => (canFreeze() ? { tap: action(lesson() === "good" ? addGoodPicture : freeze) } : null),
   hint() {
     if (isBusy()) return "The model is being changed. The camera keeps running meanwhile.";
+    if (review()) return review().applied && isServed() ? "This is the result, live. Keep it, or take it back." : "";
     if (!canFreeze()) return freezing ? "Freezing…" : "";
-    if (task() === "classification") return "Click the picture to freeze it, and then name it.";
+    if (lesson() === "good") return "Put a good part in view, and click the picture to add it.";
+    if (lesson() === "classification") return "Click the picture to freeze it, and then name it.";
     if (!hasOutlines()) return "Click the picture to freeze it, and then paint over an object.";
     if (state.frames.length) return "Click an object to add another picture, or press Teach.";
     return state.status.step ? "Click an object to teach it, or a mistake to correct it." : "Click an object in the picture to teach it.";
@@ -124,7 +124,8 @@ element("freeze").addEventListener("click", action(() => freeze()));
 element("resume").addEventListener("click", action(async () => {
   const { frame } = state;
   state.frame = null;
-  if (momentOf.has(frame) && !teaches(frame) && !frame.history.length) await removeFrame(frame);
+  if (!canMark() || !momentOf.has(frame) || teaches(frame) || frame.history.length) return;
+  await (state.frames.length > 1 ? removeFrame(frame) : command("DELETE", "teach/frames")); // which frees the desk
 }));
 element("add-photos").addEventListener("click", () => element("photos").click());
 element("photos").addEventListener("change", action(({ target }) => {
@@ -135,7 +136,7 @@ element("photos").addEventListener("change", action(({ target }) => {
 slider.addEventListener("input", action(preview));
 slider.addEventListener("change", action(() => (settling = settling.catch(() => {}).then(settleOnMoment))));
 document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
-  if (key === "f" && !ctrlKey && !metaKey && !target.matches("input, select") && canFreeze()) action(freeze)();
+  if (key === "f" && !ctrlKey && !metaKey && !target.matches("input, select") && !element("freeze").hidden && canFreeze()) action(freeze)();
 });
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
@@ -149,10 +150,10 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
 onUpdate(() => {
   const { frame, status } = state;
   show("resume", frame && status.source);
-  show("freeze", !frame && status?.source);
+  show("freeze", !frame && status.source && lesson() !== "good");
   element("freeze").disabled = !canFreeze();
   element("freeze").classList.toggle("primary", !state.frames.length);
-  show("rewind", frame && momentOf.has(frame) && moments.length > 1);
+  show("rewind", frame && canMark() && momentOf.has(frame) && moments.length > 1);
   const seconds = moments[slider.value] ?? 0;
   setText(element("moment-time"), `${seconds > 0 ? "+" : ""}${seconds.toFixed(1)} s`);
 });

@@ -1,23 +1,50 @@
-// Undo, and changing one class: its name, its sensitivity, whether it is counted, and forgetting it.
-import { canTeach, command } from "./desk.js";
+// Changing one class: its name, its sensitivity, whether it is counted, and forgetting it.
+import { pause } from "../../api.js";
 import { element, fromTemplate, show, whenChanged } from "../../dom.js";
 import { action, onUpdate, state } from "../../state.js";
+import { command, isServed, review, untilIdle } from "./desk.js";
 
+const REST_SECONDS = 0.3; // of the slider, so that several presses of a key are one change
+const SWAP_SECONDS = 5;
 const ifChanged = whenChanged();
+const wishes = new Map(); // the last one for each class and route, while an earlier one is under way
 let editedId = null;
+let sending = false;
 
-const edited = () => state.status.legend.find(({ id }) => id === editedId);
-const edit = (path, values) => command("POST", `teach/${path}`, { class: edited().name, ...values });
+const classOf = (wanted) => state.status.legend.find(({ id }) => id === wanted);
 const on = (id, kind, work) => element(id).addEventListener(kind, action(work));
 
-on("undo-step", "click", () => confirm("Undo the last change to the model? There is no redo.") && command("POST", "teach/undo"));
+async function untilServed() {
+  await untilIdle();
+  for (let waited = 0; !isServed() && waited < SWAP_SECONDS; waited += 0.1) await pause(0.1);
+}
+
+async function edit(path, values) {
+  wishes.set(`${editedId} ${path}`, { id: editedId, path, values });
+  if (sending) return;
+  sending = true;
+  try {
+    while (wishes.size) {
+      await pause(REST_SECONDS);
+      await untilIdle();
+      const [[key, wish]] = wishes;
+      wishes.delete(key);
+      if (classOf(wish.id)) await command("POST", `teach/${wish.path}`, { class: classOf(wish.id).name, ...wish.values });
+      await untilServed();
+    }
+  } finally {
+    wishes.clear();
+    sending = false;
+  }
+}
+
 on("rename", "submit", (event) => {
   event.preventDefault();
   return edit("rename", { to: element("class-name").value });
 });
 on("sensitivity", "change", ({ target }) => edit("sensitivity", { value: Number(target.value) }));
 on("countable", "change", ({ target }) => edit("countable", { value: target.checked }));
-on("forget", "click", () => confirm(`Forget “${edited().name}”? This cannot be undone, nor can any earlier change.`) && edit("forget"));
+on("forget", "click", () => confirm(`Forget “${classOf(editedId).name}”? This cannot be undone, nor can any earlier change.`) && edit("forget"));
 on("close-editor", "click", () => (editedId = null));
 
 function addEditButton(row) {
@@ -31,19 +58,20 @@ function addEditButton(row) {
 
 onUpdate(() => {
   const { teach, status } = state;
-  const entry = teach && edited();
-  show("undo-step", teach && status.step > 1);
+  const entry = teach && !review() && classOf(editedId);
   show("class-editor", entry);
   for (const row of teach ? element("legend").children : []) {
-    (row.querySelector(".edit") ?? addEditButton(row)).ariaExpanded = row.dataset.id === editedId;
+    const button = row.querySelector(".edit") ?? addEditButton(row);
+    Object.assign(button, { ariaExpanded: row.dataset.id === editedId, disabled: Boolean(review()) });
   }
-  element("undo-step").disabled = !canTeach();
   if (!entry) return;
   for (const id of ["sensitivity-row", "countable-row"]) show(id, status.task === "segmentation");
-  element("forget").disabled = status.legend.length === 1;
-  show("last-class", status.legend.length === 1);
-  const failedJob = teach.job?.state === "failed" && teach.job.number;
-  ifChanged([entry.id, entry.name, entry.sensitivity, entry.countable, failedJob, state.notice], () => {
+  const isAll = status.legend.length === 1 && !teach.good_parts;
+  element("forget").disabled = isAll;
+  show("last-class", isAll);
+  // Also when the sending ends, so that a change that failed springs back.
+  ifChanged([entry.id, sending || `${entry.name} ${entry.sensitivity} ${entry.countable}`], () => {
+    if ([...wishes.values()].some(({ id }) => id === entry.id)) return;
     element("class-name").value = entry.name;
     element("sensitivity").value = entry.sensitivity;
     element("countable").checked = entry.countable;

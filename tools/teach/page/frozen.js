@@ -1,11 +1,13 @@
 // The scene of a frame that is being marked.
 import { dot, label, path, rectangle } from "../../ink.js";
-import { markColour, task } from "./labels.js";
+import { found } from "./found.js";
+import { markColour, lesson } from "./labels.js";
 import { css } from "../../legend.js";
 import { chosenMark, pending, TOOLS } from "./marking.js";
 import { forEachRun, topPoint } from "./masks.js";
 import { packColour } from "../../stage.js";
 import { state } from "../../state.js";
+import { DOUBT } from "./result.js";
 import { toolName } from "./toolbar.js";
 import { scale } from "../../viewport.js";
 
@@ -19,13 +21,14 @@ const HINTS = {
 
 function hint() {
   const { frame, teach } = state;
-  if (task() === "classification") return "Name this picture. Add a few pictures of each kind, then press Teach.";
+  if (lesson() === "good") return "Is this a good part? If not, remove it with the × beside its thumbnail.";
+  if (lesson() === "classification") return "Name this picture. Add a few pictures of each kind, then press Teach.";
   if (pending.clicks.length) {
     if (teach.outlines === "loading") return "Loading the outline model. This takes a while, once.";
     return teach.frames.find(({ id }) => id === frame.id)?.prepared ? "Outlining…" : "Getting this picture ready…";
   }
   if (toolName() !== "object") return HINTS[toolName()];
-  const dashes = frame.found.length ? " Dashed lines show what the camera found." : "";
+  const dashes = found(frame)?.objects?.length ? " Dashed lines show what the camera found." : "";
   if (!frame.marks.length) return `Click an object, or drag a box around it.${dashes}`;
   if (frame.marks.some(({ name }) => !name.trim())) return "Type what this is. If the outline is off, mend it with the tools below.";
   const mark = chosenMark(frame);
@@ -58,13 +61,15 @@ function picture() {
   const { image, width, height, marks, chosen, preview } = frame;
   if (preview) return { image: preview, width, height, version: [] };
   const version = [chosen, ...marks.flatMap((mark) => [mark.runs, String(markColour(mark))])];
-  return { image, width, height, version, tint: task() === "segmentation" && ((pixels) => tintMarks(frame, pixels)) };
+  return { image, width, height, version, tint: lesson() === "segmentation" && ((pixels) => tintMarks(frame, pixels)) };
 }
 
 function annotate() {
   const { frame } = state;
-  if (frame.preview || task() !== "segmentation") return;
-  for (const { outline, colour } of frame.found) path(outline, css(colour), { closed: true, dashed: true });
+  if (frame.preview || lesson() !== "segmentation") return;
+  const dashed = { closed: true, dashed: true };
+  for (const { class: name, outline } of found(frame)?.objects ?? []) path(outline, css(markColour({ name })), dashed);
+  for (const outline of found(frame)?.unfamiliar ?? []) path(outline, DOUBT, dashed);
   for (const mark of frame.marks) {
     const name = mark.name.trim() || "?";
     label(mark.negative ? `not ${name}` : name, topPoint(mark.runs, frame), css(markColour(mark)));
@@ -78,5 +83,5 @@ function annotate() {
   }
 }
 
-const tool = () => (task() === "segmentation" ? TOOLS[toolName()] : null);
+const tool = () => (lesson() === "segmentation" ? TOOLS[toolName()] : null);
 export const frozenScene = { active: () => state.frame, hint, tool, picture, annotate };

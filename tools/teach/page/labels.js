@@ -6,9 +6,16 @@ const NEGATIVE_COLOUR = [200, 200, 200];
 
 export const nameKey = (name) => name.trim().replace(/\s+/g, " ").normalize().toLowerCase();
 export const knownClass = (name) => state.status.legend.find((entry) => nameKey(entry.name) === nameKey(name));
-export const task = () => state.status.task ?? document.querySelector("[name=task]:checked").value;
 export const allMarks = () => state.frames.flatMap(({ marks }) => marks);
 export const marksOf = (frame, name) => frame.marks.filter((mark) => !mark.negative && nameKey(mark.name) === nameKey(name));
+
+// What can be taught, which a model's first step narrows, and what is being taught.
+export const lessons = () =>
+  ({ segmentation: ["segmentation", "good"], classification: ["classification"] })[state.status.task] ?? ["segmentation", "classification", "good"];
+export const lesson = () => (lessons().includes(sessionStorage.lesson) ? sessionStorage.lesson : lessons()[0]);
+export const setLesson = (chosen) => (sessionStorage.lesson = chosen);
+export const missingGoodParts = () =>
+  state.teach.good_parts ? 0 : Math.max(0, state.teach.least_good_parts - state.frames.length);
 
 export function distinct(names) {
   const spellings = new Map(names.map((name) => [nameKey(name), name.trim()]));
@@ -16,7 +23,7 @@ export function distinct(names) {
 }
 
 export const taughtNames = () =>
-  distinct(task() === "segmentation" ? allMarks().map(({ name }) => name) : state.frames.map(({ name }) => name));
+  distinct(lesson() === "segmentation" ? allMarks().map(({ name }) => name) : state.frames.map(({ name }) => name));
 
 export function markColour({ name, negative }) {
   if (negative) return NEGATIVE_COLOUR;
@@ -34,15 +41,16 @@ export const isComplete = (frame, name) =>
   frame.complete.get(nameKey(name)) ?? (!knownClass(name) && marksOf(frame, name).length > 0);
 
 export function frameDocument(frame) {
-  if (task() === "classification") return { class: frame.name.trim() || null };
-  const named = frame.marks.filter(({ name }) => name.trim());
+  if (lesson() === "good") return { good: true };
+  if (lesson() === "classification") return { class: frame.name.trim() || null };
   return {
-    marks: named.map(({ name, runs, negative, whole, clicks, box }) => ({ class: name, runs, negative, whole, clicks, box })),
+    marks: frame.marks.map(({ name, runs, negative, whole, clicks, box }) => ({ class: name.trim() || null, runs, negative, whole, clicks, box })),
     complete: askedNames(frame).filter((name) => isComplete(frame, name)),
   };
 }
 
 export function teaches(frame) {
-  if (task() === "classification") return Boolean(frame.name.trim());
+  if (lesson() === "good") return true;
+  if (lesson() === "classification") return Boolean(frame.name.trim());
   return frame.marks.length > 0 || askedNames(frame).some((name) => isComplete(frame, name));
 }

@@ -1,11 +1,13 @@
 // The form beside a frozen frame: each mark's class, and whether all of a class is marked.
 import { saveSoon } from "./desk.js";
-import { element, setText, setValue, show, syncRows } from "../../dom.js";
-import { askedNames, distinct, isComplete, markColour, marksOf, nameKey, task, taughtNames } from "./labels.js";
+import { element, plural, setText, setValue, show, syncRows } from "../../dom.js";
+import { askedNames, distinct, isComplete, markColour, marksOf, nameKey, lesson, taughtNames } from "./labels.js";
 import { css } from "../../legend.js";
 import { chosenMark, setMarks } from "./marking.js";
 import { action, onUpdate, state, update } from "../../state.js";
 import { toolName } from "./toolbar.js";
+
+const unnamedFrames = () => state.frames.filter(({ name }) => !name.trim());
 
 function change(ids, changes) {
   const { frame } = state;
@@ -27,12 +29,19 @@ function createMarkRow(row, id) {
   input.addEventListener("focus", () => {
     named = input.value ? [id] : state.frame.marks.filter(({ name }) => !name).map((mark) => mark.id);
   });
+  input.addEventListener("input", () => delete input.dataset.untouched);
   input.addEventListener("input", action(() => change([id, ...named], { name: input.value })));
   input.addEventListener("keydown", ({ key }) => key === "Enter" && element("stage").focus({ preventScroll: true }));
   select.addEventListener("input", action(() => change([id], { negative: select.value === "not" })));
   remove.addEventListener("click", action(() => setMarks(state.frame, state.frame.marks.filter((mark) => mark.id !== id))));
-  // The first mark needs a name, so the keyboard goes there. Later ones inherit it.
-  queueMicrotask(() => !input.value && state.frame.chosen === id && input.focus());
+}
+
+// So that typing names a new mark, and never sets off a shortcut. A finger gets the screen's keyboard only if it needs it.
+function focusName(input) {
+  if (input.value && matchMedia("(pointer: coarse)").matches) return;
+  input.focus();
+  input.select();
+  input.dataset.untouched = "yes";
 }
 
 function renderMarks(frame) {
@@ -45,6 +54,9 @@ function renderMarks(frame) {
       setValue(row.querySelector("select"), mark.negative ? "not" : "is");
       row.querySelector(".swatch").style.background = css(markColour(mark));
       row.classList.toggle("chosen", mark.id === frame.chosen);
+      if (frame.toName !== mark.id) return;
+      frame.toName = null;
+      queueMicrotask(() => focusName(row.querySelector("input")));
     },
   });
   show("new-mark", frame && toolName() === "brush" && chosenMark(frame));
@@ -75,13 +87,20 @@ element("frame-name").addEventListener("input", action(({ target }) => {
   saveSoon();
 }));
 
+element("name-the-rest").addEventListener("click", action(() => {
+  for (const frame of unnamedFrames()) frame.name = state.frame.name;
+  saveSoon();
+}));
+
 onUpdate(() => {
   if (!state.teach) return;
   const { frame, status } = state;
-  const segments = task() === "segmentation";
+  const segments = lesson() === "segmentation";
   renderMarks(segments ? frame : null);
   renderComplete(segments ? frame : null);
-  show("frame-name-row", frame && !segments);
+  show("frame-name-row", frame && lesson() === "classification");
+  show("name-the-rest", frame?.name.trim() && unnamedFrames().length);
+  setText(element("name-the-rest"), `The same for ${plural(unnamedFrames().length, "unnamed picture")}`);
   if (frame) setValue(element("frame-name"), frame.name);
   const typed = nameKey(document.activeElement.value ?? "");
   const names = distinct([...status.legend.map(({ name }) => name), ...taughtNames().filter((name) => nameKey(name) !== typed)]);

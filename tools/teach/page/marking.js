@@ -2,6 +2,7 @@
 import { request } from "../../api.js";
 import { markId, saveSoon } from "./desk.js";
 import { element } from "../../dom.js";
+import { classAt, fetchFound } from "./found.js";
 import { allMarks } from "./labels.js";
 import { contains, isEmpty, withChange, withStroke } from "./masks.js";
 import { action, state } from "../../state.js";
@@ -32,14 +33,17 @@ function put(frame, mark) {
   const isNew = !frame.marks.some(({ id }) => id === mark.id);
   setMarks(frame, isNew ? [...frame.marks, mark] : frame.marks.map((old) => (old.id === mark.id ? mark : old)));
   frame.chosen = mark.id;
+  if (isNew) frame.toName = mark.id;
 }
 
 // It takes the class that the model sees there, as a correction needs, or else the last one that was used.
-function blankMark(frame, [x, y]) {
-  const seen = frame.found.find(({ box: [left, top, right, bottom] }) => left <= x && x < right && top <= y && y < bottom);
-  const name = seen?.name ?? (frame.marks.at(-1) ?? allMarks().at(-1))?.name ?? "";
-  return { id: markId(), name, found: seen?.name, negative: false, whole: false, clicks: [], box: null, runs: [], outline: [] };
+function newMark(frame, point, runs) {
+  const seen = classAt(frame, point, runs);
+  const name = seen ?? (frame.marks.at(-1) ?? allMarks().at(-1))?.name ?? "";
+  return { id: markId(), name, found: seen, negative: false, whole: false, clicks: [], box: null, runs, outline: [] };
 }
+
+export const markPlace = (frame, runs, facts) => put(frame, { ...newMark(frame, [0, 0], runs), ...facts });
 
 // Outlines are made in the order of their clicks, since each may correct the one before.
 function inOrder(point, work) {
@@ -51,12 +55,12 @@ function inOrder(point, work) {
 
 const fetchOutline = async (frame, pointing) => (await request("POST", `teach/frames/${frame.id}/outline`, pointing)).runs;
 
-export const outlineNew = (frame, point, box = null) =>
+export const outlineNew = (frame, point, box = null, facts = {}) =>
   inOrder(point, async () => {
     const pointing = { clicks: box ? [] : [[...point, true]], box };
-    const runs = await fetchOutline(frame, pointing);
+    const [runs] = await Promise.all([fetchOutline(frame, pointing), fetchFound(frame)]);
     if (isEmpty(runs)) throw new Error("No object was found there. Drag a box around it, or use the brush.");
-    put(frame, { ...blankMark(frame, point), ...pointing, runs, outline: runs, whole: true });
+    put(frame, { ...newMark(frame, point, runs), ...pointing, outline: runs, whole: true, ...facts });
   });
 
 const refine = (frame, point, inside) =>
@@ -103,7 +107,8 @@ function dragStroke(frame, start, value) {
       pending.stroke = null;
       const painted = (mark) => ({ ...mark, runs: withStroke(mark.runs, stroke.points, stroke.radius, value, frame) });
       const mark = chosenMark(frame);
-      if (mark || value) put(frame, painted(mark ?? blankMark(frame, start)));
+      if (mark) put(frame, painted(mark));
+      else if (value) put(frame, newMark(frame, start, painted({ runs: [] }).runs));
       else setMarks(frame, frame.marks.map(painted));
     }),
   };

@@ -26,6 +26,15 @@ export function pack(mask) {
   return runs;
 }
 
+// Visits the pixels of a rim inside the mask, which is thick enough to be seen when the whole frame is shown.
+export function forEachEdge(runs, frame, visit) {
+  const [mask, rim] = [unpack(runs, frame), Math.ceil(frame.width / 500)];
+  const offsets = [-rim, rim, -rim * frame.width, rim * frame.width];
+  forEachRun(runs, (start, end) => {
+    for (let place = start; place < end; place++) if (offsets.some((offset) => !mask[place + offset])) visit(place);
+  });
+}
+
 export function contains(runs, [x, y], { width }) {
   const place = Math.floor(y) * width + Math.floor(x);
   let found = false;

@@ -8,6 +8,8 @@ headers["cil-teacher"] = sessionStorage.teacher ??= crypto.getRandomValues(new U
 Object.assign(state, {
   teach: null, // the answer of GET /teach
   frames: [], // the pictures to teach from, of which state.frame is one
+  loss: "", // why the last ones are gone, if the teacher did not ask for that
+  saveProblem: "", // why the server lacks the newest marks
 });
 
 const style = Object.assign(document.createElement("link"), { rel: "stylesheet", href: "teach/page/teach.css" });

@@ -1,6 +1,7 @@
 // Choosing a tool, by its button or its key.
 import { element, show } from "../../dom.js";
-import { task } from "./labels.js";
+import { isBusy, review } from "./desk.js";
+import { lesson } from "./labels.js";
 import { chosenMark, setMarks, undo } from "./marking.js";
 import { action, onUpdate, state } from "../../state.js";
 
@@ -17,7 +18,8 @@ element("undo-mark").addEventListener("click", action(() => undo(state.frame)));
 
 document.addEventListener("keydown", (event) => {
   const { frame } = state;
-  if (!frame || event.target.matches("input:not([type]), select") || element("tools").hidden) return;
+  const isForField = event.target.matches("input:not([type]), select") && !(event.target.dataset.untouched && (event.ctrlKey || event.metaKey));
+  if (!frame || isForField || element("tools").hidden) return;
   const remove = () => setMarks(frame, frame.marks.filter((mark) => mark !== chosenMark(frame)));
   const plainKeys = { Escape: () => (frame.chosen = null), Delete: remove, Backspace: remove };
   buttons.forEach((button, index) => (plainKeys[index + 1] = () => button.click()));
@@ -29,7 +31,7 @@ document.addEventListener("keydown", (event) => {
 
 onUpdate(() => {
   const { frame } = state;
-  const isMarking = frame && task() === "segmentation";
+  const isMarking = frame && lesson() === "segmentation" && !review() && !isBusy();
   show("tools", isMarking);
   show("brush-size-row", isMarking && ["brush", "eraser"].includes(toolName()));
   if (!frame) return;
