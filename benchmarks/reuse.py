@@ -19,6 +19,7 @@ import json
 import resource
 import tempfile
 import time
+import tracemalloc
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -28,7 +29,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import psutil
 from object_scores import Box, Hits, without_unscored
 from PIL import Image
 from speed import CLOCKS, peer
@@ -105,11 +105,14 @@ class Bench:
         print(f"{len(objects)} objects:", *(f"{name} {1000 * np.median(s):.1f} ms." for name, s in seconds.items()))
 
     def memory(self) -> None:
+        """By allocations, because the resident size hides what fits into memory that was freed."""
         cameras, sizes = [Reuse() for _ in range(CAMERAS + 1)], []
+        tracemalloc.start()
         for reuse in cameras:
             for number, frame in enumerate(self._frames[:2]):
                 self._step.predict(frame, reuse, number / self._video.rate)
-            sizes.append(psutil.Process().memory_info().rss)
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
         print(f"Each further camera: {(sizes[-1] - sizes[0]) / CAMERAS / 1e6:.1f} MB")
 
     def command(self) -> None:

@@ -2,7 +2,9 @@
 
 import os
 import platform
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from importlib import resources
 from types import ModuleType
@@ -85,8 +87,12 @@ class CpuBackend:
         inputs, outputs = [item.name for item in session.get_inputs()], [item.name for item in session.get_outputs()]
         shapes = {item.name: item.shape for item in session.get_inputs()}
 
+        # A session keeps buffers for as many runs as ever overlapped, so each step's head would hold a chance amount.
+        turn = threading.Lock() if part == "head" else nullcontext()
+
         def run(tensors: Mapping[str, Any]) -> dict[str, Any]:
-            return dict(zip(outputs, session.run(outputs, {name: tensors[name] for name in inputs}), strict=True))
+            with turn:
+                return dict(zip(outputs, session.run(outputs, {name: tensors[name] for name in inputs}), strict=True))
 
         def run_in_place(tensors: Mapping[str, Any]) -> dict[str, Any]:
             """ScatterND copies nothing where its output is its input."""
