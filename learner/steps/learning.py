@@ -78,6 +78,8 @@ class Lesson:
             notes = (f"{self._data.where} is already learned.",)
             return Proposal(step_report(previous, self._started, changed=False, notes=notes), previous)
         step, sizes = self._plan(previous, committing=committing)
+        for note in () if self._progress.disable else sizes.notes:
+            self._progress.console.print(f"note: {note}", markup=False, highlight=False, soft_wrap=True)
         with step.device.explaining_full_memory():
             checked = self._checked(step)
             trained = self._shop.resident.take(AHEAD, self._identity(step)) or self._train(step, checked)
@@ -95,6 +97,7 @@ class Lesson:
             images=len(step.data.samples),
             export_agreement=trained.export_agreement,
             class_sizes=sizes.sides,
+            early_notes=(*self._data.warnings, *sizes.notes),
             **review,
         )
         return Proposal(report, previous, serving, flags.force)
@@ -149,7 +152,8 @@ class Lesson:
     def _checked(self, step: Step) -> list[Sample]:
         """The images on which the guard runs both models. A method that trains its backbone has no features to lend."""
         settings = step.manifest.settings
-        is_judged = (settings.method, settings.task) == ("mixture", "segmentation") and not (step.good or step.view)
+        trains_classes = bool(step.manifest.classes) and not step.view
+        is_judged = (settings.method, settings.task) == ("mixture", "segmentation") and trains_classes
         return checked_samples(step.data, settings, every=bool(self._frames)) if is_judged else []
 
     def _train(self, step: Step, checked: Sequence[Sample]) -> _Trained:

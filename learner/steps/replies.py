@@ -91,7 +91,7 @@ def served_pictures(image: Pixels, settings: Settings) -> Iterator[tuple[Tile, P
 
 def replies(step: Step, samples: Sequence[Sample], serving: Serving) -> Iterator[Reply]:
     loaded = prefetch(lambda sample: (sample, *sample.load()), samples, ahead=2)
-    for sample, image, truth in step.progress.track(loaded, len(samples), description="Checking"):
+    for sample, image, truth in step.progress.track(loaded, len(samples), description="Judging"):
         after, old = serving.quick_proposed.predict(image).labels, serving.quick_previous
         yield Reply(step, sample, image, truth, old.predict(image).labels if old else np.zeros_like(after), after)
 

@@ -27,6 +27,7 @@ class StepReport:
     judged_on: str | None = None  # where `old_classes` was measured
     validation: dict[str, object] | None = None  # scores on the folder's own validation split
     notes: tuple[str, ...] = ()
+    early_notes: tuple[str, ...] = ()  # those of `notes` that a step with progress bars prints before it trains
     unjudged: tuple[str, ...] = ()  # the old classes of which `old_classes` says nothing that can be trusted
     fit: dict[str, float] = field(default_factory=dict)  # today's classes on today's images, in percent
     size: tuple[int, int] | None = None  # the model's

@@ -5,14 +5,15 @@ from dataclasses import asdict
 
 from cil.learner.steps.guard import Pair
 from cil.learner.steps.report import StepReport
-from cil.tools.console import messages, output, print_json, print_table
+from cil.tools.console import output, print_json, print_note, print_table
 
 MOST_CLASSES_SHOWN = 25
 
 
 def print_step(report: StepReport, *, as_json: bool) -> None:
     for note in report.notes:
-        messages.print(f"note: {note}")
+        if note not in report.early_notes:
+            print_note(note)
     if as_json:
         print_json(asdict(report))
         return
