@@ -29,9 +29,9 @@ def judge(prediction: Prediction, layout: Layout, roi_xywh: Sequence[int] | None
         return Judgement(CANNOT_JUDGE, prediction.reason)
     knows_good_parts = prediction.unfamiliarity is not None
     if not layout.rules and not (knows_good_parts and (layout.min_score or layout.min_area)):
-        failed = prediction.verdict == FAIL
-        culprits = (*prediction.objects, *prediction.unfamiliar_places) if failed else ()
-        return Judgement(prediction.verdict, prediction.reason, culprits)
+        if prediction.verdict == FAIL:
+            return Judgement(FAIL, prediction.reason, (*prediction.objects, *prediction.unfamiliar_places))
+        return Judgement(PASS, "Nothing fails the part.") if prediction.verdict == PASS else Judgement(None, None)
     if obstacles := rule_problems(prediction, layout, roi_xywh):
         return Judgement(CANNOT_JUDGE, " ".join(obstacles))
     part = _Part(prediction, layout)

@@ -176,7 +176,7 @@ class PredictionRun:
             declined += prediction.verdict == CANNOT_JUDGE
             if self.wanted.overlay:
                 yield replace(answer, tally=tally, judgement=judgement)
-        if scene and self.wanted.layout and (self._layout.shapes or not self._layout.rules):
+        if scene and self.wanted.totals:
             scene.finish()
             doubts = scene.doubts
             if declined and self._layout.shapes:

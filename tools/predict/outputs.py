@@ -34,6 +34,11 @@ class Wanted:
         return self.reuse and not (self.layout and self.layout.rules)
 
     @property
+    def totals(self) -> bool:
+        """A file with only rules or a scale asks for none."""
+        return self.layout is not None and bool(self.layout.shapes or not (self.layout.rules or self.layout.scale))
+
+    @property
     def counts_images(self) -> bool:
         """Photos of parts are no recording, so zones that only rules use count nothing there."""
         if not (layout := self.layout):

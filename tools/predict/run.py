@@ -81,7 +81,7 @@ def predict_into(
         job.run_images(plan.images)
         for item, video in videos.items():
             job.run_video(item, video)
-        if layout and (job.totals or not layout.rules):
+        if wanted.totals and (job.totals or not job.verdicts):
             tables.add_totals(job.totals)
         if not job.answered:
             files.discard()

@@ -45,7 +45,7 @@ onUpdate(() => {
       row.classList.toggle("present", shares.has(entry.value));
     },
   });
-  setText(element("counts"), picture?.counts ? describeCounts(picture) : "");
+  setText(element("counts"), Object.keys(picture?.counts ?? {}).length ? describeCounts(picture) : "");
   const answer = found.find(({ score }) => score !== undefined);
   show("answer", answer);
   setText(element("answer-name"), answer?.class ?? "");

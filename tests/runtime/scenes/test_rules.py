@@ -11,6 +11,7 @@ from cil.runtime.answers.prediction import Prediction
 from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.cameras.saving import save_layout
 from cil.runtime.errors import CilError
+from cil.runtime.scenes.layout import Layout
 from cil.runtime.scenes.measuring import millimetres
 from cil.runtime.scenes.rules import judge
 
@@ -88,6 +89,13 @@ def test_a_rule_means_the_same_at_another_resolution(read, rule):
 def test_a_rule_that_cannot_be_applied_is_never_a_pass(read, rule, places, size, cause):
     verdict, reason, _ = judge(painted(size=size), read(rule, places))
     assert verdict == "cannot judge" and cause in reason
+
+
+def test_without_rules_the_models_own_verdict_holds():
+    verdicts = [judge(painted(**fields), Layout()) for fields in (FLAGGED, FAMILIAR, {})]
+    assert verdicts == [("fail", "Odd.", (SPOT,)), ("pass", "Nothing fails the part.", ()), (None, None, ())]
+    speck = painted(PART[2], unfamiliarity=0.5, verdict="fail")
+    assert [judge(speck, Layout(min_area=area)).verdict for area in (400, 401)] == ["fail", "pass"]
 
 
 def test_cannot_judge_wins(read):
