@@ -11,7 +11,7 @@ from cil.learner.data.readers import class_folders, class_table, coco, labelme, 
 from cil.learner.data.readers.assemble import assemble
 from cil.learner.data.readers.listing import Listing, Request
 from cil.learner.data.readers.tree import Tree
-from cil.learner.data.readers.unread import contents, unrecognised
+from cil.learner.data.readers.unread import contents, unread_labels, unrecognised
 from cil.runtime.errors import CilError
 
 # By their names in --format. A reader fills the listing and gives its format's title, or None if it has no evidence.
@@ -52,7 +52,9 @@ def read_dataset(path: Path, *, progress: Progress | None = None, **options: Any
         raise CilError(f"{tree} has no images, only {contents(tree)}. Add JPEG, PNG, BMP, TIFF, WebP or PNM images.")
     if request.format:
         raise CilError(f"{tree} has nothing for --format {request.format}: it holds {contents(tree)}. Leave it out.")
-    raise unrecognised(tree, [name for name in READERS if name != "images" or request.is_unlabelled])
+    if request.is_unlabelled:
+        raise CilError(f"{unread_labels(tree)} If no image of {tree} shows a class or a defect, give --format images.")
+    raise unrecognised(tree, [name for name in READERS if name != "images"])
 
 
 def _ranks(request: Request) -> list[list[str]]:

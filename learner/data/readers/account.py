@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cil.learner.data.dataset import Account, Dataset
 from cil.learner.data.readers.checking import Checked
-from cil.learner.data.readers.layout import is_preview, split_of, voc_role_of
+from cil.learner.data.readers.layout import is_preview, split_in_name, voc_role_of
 from cil.learner.data.readers.listing import Listing, is_much
 from cil.learner.data.readers.tree import File
 from cil.learner.data.readers.unread import may_hold_labels
@@ -23,11 +23,11 @@ def with_account(data: Dataset, part: Checked, files: Sequence[File]) -> Dataset
     labels = (listing.sources | {entry.label for entry in listing.entries}).difference(images, listing.left_out)
     unused: dict[str, list[object]] = defaultdict(list)
     undrawn: dict[str, list[object]] = defaultdict(list)
-    lost_files, lost_labels = [], []
+    lost_files, lost_labels = list[str](), list[str]()
     for file in (file for file in files if file not in images and file not in labels):
         reason, meant = listing.left_out.get(file) or _reason(file, listing)
         unused[reason].append(file)
-        if not meant and split_of(file.folders) in (None, "train"):
+        if not meant and split_in_name(" ".join(file.folders)) in (None, "train"):
             lost_files.append(reason)
     for item in part.items:
         lost_labels += item.left_out
@@ -48,7 +48,7 @@ def with_account(data: Dataset, part: Checked, files: Sequence[File]) -> Dataset
             causes = "; ".join(f"{reason} ({left_out[reason][0]})" for reason in dict.fromkeys(lost))
             listing.doubt(f"{len(lost):,} {noun} would be left out, and {kept:,} learned: {causes}.", "rest-unwanted")
     left_out.pop(_OTHER_FILES, None)
-    notes = (f"{why} are left out ({len(all_):,}): {some(dict.fromkeys(all_), 2)}." for why, all_ in left_out.items())
+    notes = (f"{why} are left out ({len(each):,}): {some(dict.fromkeys(each), 2)}." for why, each in left_out.items())
     doubts = tuple(dict.fromkeys(listing.doubts))
     warnings = (*listing.warnings, *notes, *(doubts if listing.request.scoring else ()))
     return replace(data, warnings=tuple(dict.fromkeys(warnings)), account=account, doubts=doubts)

@@ -88,6 +88,12 @@ def kind_of(folders: tuple[str, ...]) -> str | None:
     return next((name for name in plain if fold(name) not in _FILLERS), None)
 
 
+def distinct_kinds(places: Iterable[tuple[str, ...]]) -> list[str]:
+    """Empty unless there are several. Names that differ only by their numbers are batches of one kind."""
+    kinds = sorted({kind for folders in places if (kind := kind_of(folders))})
+    return kinds if len({re.sub(r"\d+", "", kind) for kind in kinds}) > 1 else []
+
+
 def is_preview(folders: tuple[str, ...]) -> bool:
     """Converters such as LabelMe's draw the labels over each image, in a folder of their own."""
     return any(re.search(r"visuali[sz]ation|overlay|preview|thumbnail|\bvi[sz]\b", fold(name)) for name in folders)

@@ -29,6 +29,7 @@ ASSUMPTIONS = {
     "first-is-1": "if it is a class with the value 1",
     "folder-classes": "if each folder is a class",
     "one-class": "if all show one class",
+    "all-good": "if all are good",
     "one-product": "to learn them as one",
     "keypoints": "to learn the boxes alone",
     "outlines": "if they are outlines",

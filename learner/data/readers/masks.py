@@ -88,10 +88,10 @@ def _pair_with_folder(images: Sequence[File], tree: Tree, folder: str) -> tuple[
 
 
 def _folders_are_classes(pairs: Pairs, listing: Listing) -> bool:
-    """Without a class list. Folders that differ only by a number are batches, and `mask/KIND` is anomalib's layout."""
+    """Without a class list. `KIND` beside `mask/KIND` is anomalib's layout, and leaves no doubt."""
     labelled = {image.folders: found[0] for image, found in pairs.items() if found}
-    kinds = sorted({kind for mask in labelled.values() if (kind := kind_of(mask.folders))})
-    if len({re.sub(r"\d+", "", kind) for kind in kinds}) < 2 or "one-class" in listing.request.assume:
+    kinds = layout.distinct_kinds(mask.folders for mask in labelled.values())
+    if not kinds or "one-class" in listing.request.assume:
         return "folder-classes" in listing.request.assume
     if any(role_of(folders) or not in_mask_folder(mask) for folders, mask in labelled.items()):
         cause = f"The masks lie in the folders {some(kinds)}, and no classes.txt names their class."

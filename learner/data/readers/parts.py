@@ -1,11 +1,20 @@
 """Good and bad parts, as MVTec AD, VisA and anomalib keep them: a folder of good images, and one for each defect."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cil.learner.data.readers.documents import read_rows
-from cil.learner.data.readers.layout import SPLITS, Split, is_preview, kind_of, place_of, split_in_name, words
+from cil.learner.data.readers.layout import (
+    SPLITS,
+    Split,
+    distinct_kinds,
+    is_preview,
+    kind_of,
+    place_of,
+    split_in_name,
+    words,
+)
 from cil.learner.data.readers.listing import Entry, Listing, NameList, Readable, background_entry
 from cil.learner.data.readers.masks import add_masks, in_mask_folder
 from cil.learner.data.readers.pairs import pair_by_name, path_parts
@@ -44,8 +53,8 @@ def read(tree: Tree, listing: Listing) -> str | None:
         return None
     listing.others = "Images in no folder of good parts or of a defect"
     listing.leave_out("Masks without an image", spare)
-    splits = {image: next(filter(None, map(split_in_name, image.folders[::-1])), "train") for image in images}
-    splits |= _visa_splits(tree, listing)
+    stated = _visa_splits(tree, listing)
+    splits = {image: stated.get(image) or split_in_name(" ".join(image.folders)) or "train" for image in images}
     kinds = {masks[0]: kind_of(image.folders) for image, masks in pairs.items()}
     add_masks(tree, listing, pairs, {image: splits[image] for image in pairs}, kind=kinds.get, any_value=True)
     for image in (image for image in images if image not in pairs):
@@ -68,7 +77,9 @@ def read_unlabelled(tree: Tree, listing: Listing) -> str | None:
     listing.may_hide_masks = not request.format
     if request.good and not request.format:
         listing.leave_out("Images in folders of bad parts", (x for x in tree.images if _says(_BAD, *x.folders)))
-        _doubt_several_products(listing, tree.images)
+        folders = {image.folders for image in tree.images if image not in listing.left_out}
+        if kinds := distinct_kinds(folders):
+            listing.doubt(f"{tree} has the folders {some(kinds)}. Name the one that holds good parts.", "all-good")
     return "images"
 
 
@@ -99,7 +110,9 @@ def _settle_splits(listing: Listing) -> None:
     request, entries = listing.request, listing.entries
     is_learning = not (request.scoring or request.is_unlabelled)
     bad = {entry for entry in entries if entry.kind or entry.label is not entry.image}
-    _doubt_several_products(listing, (entry.image for entry in entries if isinstance(entry.image, File)))
+    places = {entry.image.folders for entry in entries if isinstance(entry.image, File)}
+    if products := distinct_kinds(names[:at] for names in places for at, x in enumerate(names) if _says(_GOOD, x)):
+        listing.doubt(f"The good parts are of several products: {some(products)}. Name one's folder.", "one-product")
     tested = {entry for entry in entries if entry.split == "test"}
     if tested and (bad <= tested or not bad & tested):
         tested |= bad
@@ -114,13 +127,6 @@ def _settle_splits(listing: Listing) -> None:
         listing.warnings.append("No part is held out, so the good ones may be those that the model has learned.")
     if is_learning:
         listing.leave_out("Bad parts without a mask", (entry.image for entry in entries if entry.kind))
-
-
-def _doubt_several_products(listing: Listing, images: Iterable[File]) -> None:
-    places = {image.folders for image in images}
-    above = {kind_of(names[:at]) for names in places for at, name in enumerate(names) if _says(_GOOD, name)}
-    if len(products := sorted(filter(None, above))) > 1:
-        listing.doubt(f"The good parts are of several products: {some(products)}. Name one's folder.", "one-product")
 
 
 def _visa_splits(tree: Tree, listing: Listing) -> dict[File, Split]:

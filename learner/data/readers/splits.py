@@ -33,7 +33,7 @@ def image_sets(tree: Tree, task: str, images: Sequence[File], listing: Listing) 
     listed = _listed(
         {file: split_in_name(file.stem) or split_of(file.folders) or "train" for file in sets}, images, listing
     )
-    splits = {image: split for split in ("train", "test", "validation") for image in listed[split]}
+    splits = {image: split for split, members in listed.items() for image in members}
     listing.leave_out(f"Images on no list in ImageSets/{task}", set(images) - splits.keys(), meant=True)
     return splits
 
@@ -60,12 +60,12 @@ def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listi
         *members["train"],
         *(image for image in images if not image_lists and split_of(image.folders) == "train"),
     }
-    held_out = {image: split for split in ("test", "validation") for image in members[split] if image not in learned}
+    held_out = {image: split for split, found in members.items() for image in found if image not in learned}
     return folder_splits(images) | held_out
 
 
 def _listed(files: dict[File, Split], images: Sequence[File], listing: Listing) -> dict[Split, list[File]]:
-    members: dict[Split, list[File]] = {"train": [], "validation": [], "test": []}
+    members: dict[Split, list[File]] = {"train": [], "test": [], "validation": []}  # the last wins
     locator = Locator(images if files else [])
     listing.sources.update(files)
     for file, split in files.items():

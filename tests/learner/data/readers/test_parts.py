@@ -103,7 +103,7 @@ def test_class_folders_are_parts_to_a_segmenter_if_one_is_good(tmp_path, above):
     ("images", "learned"),
     [
         (["{}.png"], 2),
-        (["monday/{}.png", "tuesday/{}.png"], 4),
+        (["day 1/{}.png", "day 2/{}.png"], 4),
         (["good/{}.png", "dent/{}.png"], 2),
         (["train/{}.png", "test/{}.png"], 2),
         (["{}.png", "rejects/{}.png"], 2),
@@ -112,6 +112,15 @@ def test_class_folders_are_parts_to_a_segmenter_if_one_is_good(tmp_path, above):
 def test_good_parts_without_labels(tmp_path, images, learned):
     data = read_dataset(write(tmp_path, images), good=True)
     assert len(data.samples) == learned and not any(sample.load()[1].any() for sample in data.samples)
+
+
+def test_folders_of_unknown_meaning_are_not_all_taken_for_good(tmp_path):
+    write(tmp_path, ["intact/{}.png", "cracked/{}.png"])
+    assert "cracked, intact" in doubts(read_dataset(tmp_path, good=True))
+    assert not read_dataset(tmp_path, good=True, assume="all-good").doubts
+    put(tmp_path / "intact/0.json", {"label": "dent"})
+    assert "--format images" in refusal(tmp_path / "intact", good=True)
+    assert len(read_dataset(tmp_path / "intact", good=True, format="images").samples) == 2
 
 
 def test_the_good_parts_of_a_labelled_folder_are_those_without_objects(tmp_path):
