@@ -185,7 +185,8 @@ class MaskLegend(NameList):
         if self.is_binary:
             self.declared = self._only
             name = repr(self._only[0]) if self._classes else "named after the folder. A classes.txt can name it"
-            listing.warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {name}.")
+            if not listing.request.is_unlabelled:
+                listing.warnings.append(f"The masks hold only 0 and {min(white)}, so white is the class {name}.")
             return {0: BACKGROUND, **dict.fromkeys(white, self._only[0])}
         if self._zero_is_class and has_zero:
             return {**dict.fromkeys(_WHITES, IGNORED), **table}
