@@ -33,8 +33,8 @@ class Case:
 
 
 CASES = (
-    Case("leaves", {"leaf": 0, "lesion": 0}),
-    Case("cracks", {"crack": 0}, images=1, corrections=3),
+    Case("leaves", {"leaf": 88, "lesion": 35}),
+    Case("cracks", {"crack": 25}, images=1, corrections=3),
 )
 
 
@@ -53,12 +53,12 @@ def answers(predictor: Predictor, image: Pixels) -> dict[str, Array]:
 
 
 def ious(model: Path, tests: list[Example]) -> dict[str, float]:
-    """A class is not judged where one that is yet to be learned lies, since that may be a part of it."""
+    """A class is not judged where a later one lies, since that may be a part of it."""
     predictor = Predictor(model, engine="cpu")
     counts = {name: np.zeros(2) for name in predictor.names[1:]}
     for image, masks in tests:
-        judged = ~np.any([mask & (name not in counts) for name, mask in masks.items()], axis=0)
-        for name, found in answers(predictor, image).items():
+        for place, (name, found) in enumerate(answers(predictor, image).items()):
+            judged = ~np.any([np.zeros_like(found), *list(masks.values())[place + 1 :]], axis=0)
             counts[name] += (found & masks[name] & judged).sum(), ((found | masks[name]) & judged).sum()
     return {name: 100 * shared / either for name, (shared, either) in counts.items()}
 

@@ -79,9 +79,9 @@ def written_files(log):
     ("task", "flags", "kill_at_rename"),
     [
         ("segmentation", [], None),
-        ("classification", [], 3),  # the backbone and the head are in place, and the store is about to be
+        ("classification", [], 4),  # the history, the backbone and the head are in place, and the store is about to be
         ("segmentation", ["--method", "star", *TRAINING], 2),  # the checkpoint is in place
-        ("classification", ["--method", "praka", *TRAINING], 5),  # as are all three objects
+        ("classification", ["--method", "praka", *TRAINING], 6),  # as are the history and all three objects
     ],
     ids=["mixture", "mixture killed", "star killed", "praka killed"],
 )
