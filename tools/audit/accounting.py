@@ -1,12 +1,10 @@
 """Where a store's bytes go: by class, by tensor and by step. And where a head's go."""
 
-from collections import Counter
-
 import onnx
 
 from cil.runtime.model.changes import class_names, describe_step
 from cil.runtime.model.store import Store, header_bytes
-from cil.tools.audit.report import Audit, ClassEntry, StepEntry, TensorEntry
+from cil.tools.audit.report import Audit, ClassEntry, GroupEntry, StepEntry, TensorEntry
 
 EXEMPLARS_A_CLASS = 20
 
@@ -34,13 +32,14 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
     behind = images[owners == 0].tolist()
     audit.background_centres, audit.background_fewest_images = len(behind), min(behind, default=None)
     audit.background_bytes = row_bytes * len(behind)
-    groups = Counter[str]()
-    for name, tensor in sorted(tensors.items()):
-        if not name.startswith("rows/"):
-            groups[name.partition("/")[0]] += tensor.nbytes
-    audit.groups, audit.shared_bytes = dict(groups), groups.total()
+    for group in sorted({name.partition("/")[0] for name in tensors} - {"rows"}):
+        used = sum(tensor.nbytes for name, tensor in tensors.items() if name.startswith(f"{group}/"))
+        behind = tensors[f"{group}/images"].tolist() if f"{group}/images" in tensors else []
+        audit.groups.append(GroupEntry(group, used, len(behind), min(behind, default=None)))
+    audit.shared_bytes = sum(group.bytes for group in audit.groups)
     audit.header_bytes = header_bytes(data)
-    audit.fewest_images = min(images.tolist(), default=None)
+    fewest = [min(images.tolist(), default=None), *(group.fewest_images for group in audit.groups)]
+    audit.fewest_images = min((number for number in fewest if number is not None), default=None)
     audit.tensors = [TensorEntry(name, str(t.dtype), t.shape, t.nbytes) for name, t in sorted(tensors.items())]
     audit.steps = _steps(store)
     audit.images = sum(step.images for step in manifest.steps)

@@ -37,6 +37,15 @@ class ClassEntry(Struct, frozen=True):
     fewest_images: int | None  # behind any one of its centres
 
 
+class GroupEntry(Struct, frozen=True):
+    """The tensors whose names begin alike, such as good/."""
+
+    name: str
+    bytes: int
+    centres: int
+    fewest_images: int | None
+
+
 class TensorEntry(Struct, frozen=True):
     name: str
     dtype: str
@@ -85,7 +94,7 @@ class Audit(Struct, kw_only=True):
     background_centres: int = 0
     background_fewest_images: int | None = None
     shared_bytes: int = 0  # all that belongs to no class's prototypes
-    groups: dict[str, int] = field(default_factory=dict)  # those bytes, by the first part of their tensors' names
+    groups: list[GroupEntry] = field(default_factory=list)  # those bytes in detail
     header_bytes: int = 0
     images: int = 0
     image_bytes: int = 0

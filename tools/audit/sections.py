@@ -81,7 +81,7 @@ _BACKGROUND = Term("Background", "Prototypes of whatever belongs to no class, su
 GROUPS = {
     "shared": Term("Shared", "Statistics of how features vary, over all classes together."),
     "good": Term("Good parts", "Averages of patches of good parts, and one score for each image that was held out."),
-    "scene": Term("Views", "Short summaries of whole pictures, by which the model knows when it cannot judge."),
+    "scene": Term("Views", "Averages over whole pictures, with their size, by which it knows when it cannot judge."),
     "unknown": Term("Unknown", "One distance for each of some images, which sets when the answer is “unknown”."),
 }
 _HEADER = Term("Header", "The store's table of contents: names, settings, checksums and the log.")
@@ -162,9 +162,11 @@ def _classes(audit: Audit) -> Section:
     if audit.background_centres:
         counts = audit.background_centres, audit.background_fewest_images
         rows.append((_BACKGROUND, None, None, None, *counts, audit.background_bytes))
-    rows += [(GROUPS[group], *[None] * 5, used) for group, used in audit.groups.items()]
+    rows += [(GROUPS[g.name], None, None, None, g.centres or None, g.fewest_images, g.bytes) for g in audit.groups]
     rows.append((_HEADER, *[None] * 5, audit.header_bytes))
-    prototypes = audit.background_centres + sum(item.centres for item in audit.classes)
+    prototypes = (
+        audit.background_centres + sum(item.centres for item in audit.classes) + sum(g.centres for g in audit.groups)
+    )
     return Section(
         "What the store holds for each class",
         "A class is remembered as a few prototypes, each an average over patches or images that look alike. The more "

@@ -51,7 +51,7 @@ def pack(
 
 def _ask_about(names: list[str]) -> None:
     risk = (
-        f"A prototype of {some(map(repr, names))} has only one image behind it. It holds no pixels, but whoever gets "
+        f"A prototype of {some(names)} has only one image behind it. It holds no pixels, but whoever gets "
         "the pack could work out something of that image."
     )
     if not (sys.stdin.isatty() and typer.confirm(f"{risk} Pack it?", err=True)):

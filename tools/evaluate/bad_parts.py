@@ -1,6 +1,6 @@
 """Whether a part is bad by its labels: whether a model that answered exactly those would fail it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -52,19 +52,20 @@ def _perfect_answer(example: AnsweredImage, label_of_value: Array) -> Prediction
     value_of_label[label_of_value[::-1]] = np.arange(len(label_of_value))[::-1]
     values = value_of_label[example.truth]
     objects = (_as_found(item, values, int(value_of_label[item.label]), prediction) for item in example.objects)
-    perfect = {
-        "small_labels": values if prediction.segments else values.reshape(()),
-        "classes": tuple(replace(record, boxed=False, min_score=0.0) for record in prediction.classes),
-        "area_scale": 0.0,  # so that no labelled speck is dropped
-        "unfamiliarity": None if prediction.unfamiliarity is None else 0.0,
-        "unfamiliar_places": (),
-        "told_apart": tuple(found for found in objects if found.area),
-        **dict.fromkeys(("small_confidence", "box_votes", "given_stretch", "verdict", "reason")),
-    }
-    return _PerfectAnswer(**{item.name: getattr(prediction, item.name) for item in fields(prediction)} | perfect)
+    return _PerfectAnswer(
+        values if prediction.segments else values.reshape(()),
+        prediction.names,
+        None,
+        prediction.model_hash,
+        classes=tuple(replace(record, boxed=False, min_score=0.0) for record in prediction.classes),
+        area_scale=0.0,  # so that no labelled speck is dropped
+        unfamiliarity=None if prediction.unfamiliarity is None else 0.0,
+        told_apart=tuple(found for found in objects if found.area),
+    )
 
 
 def _as_found(item: LabelledObject, values: Array, value: int, prediction: Prediction) -> FoundObject:
     left, top, right, bottom = map(round, item.box_xyxy)
     mask = values[top:bottom, left:right] == value
-    return FoundObject(prediction.names[value], value, 1.0, (left, top, *mask.shape[::-1]), int(mask.sum()), mask)
+    height, width = mask.shape
+    return FoundObject(prediction.names[value], value, 1.0, (left, top, width, height), int(mask.sum()), mask)

@@ -159,7 +159,7 @@ def _worst_first(parts: Sequence[Part]) -> tuple[Part, ...]:
 
 def worst_parts(scores: PartScores, count: int) -> list[Part]:
     """The worst of each kind of mistake, taken in turns so that no kind crowds out another."""
-    places = {}
+    places: dict[Part, int] = {}
     for mistake in {part.mistake for part in scores.wrong}:
         places |= {part: place for place, part in enumerate(p for p in scores.wrong if p.mistake == mistake)}
     chosen = set(sorted(scores.wrong, key=places.__getitem__)[:count])

@@ -42,7 +42,8 @@ def headline(result: Evaluation) -> dict[str, Cell]:
         figures |= _class_figures(result)
     if result.calibration:
         figures["Calibration error"] = result.calibration.error
-    return {name: value for name, value in figures.items() if value is not None} | {"Images": scores.images}
+    figures["Images"] = scores.images
+    return {name: value for name, value in figures.items() if value is not None}
 
 
 def _class_figures(result: Evaluation) -> dict[str, Cell]:

@@ -13,7 +13,7 @@ from support import BLUE, GREEN, RED, toy_step
 
 from cil.runtime.model import history, manifest
 from cil.runtime.model.pack import write_pack
-from cil.runtime.model.schema import SCHEMAS
+from cil.runtime.model.schema import SCHEMAS, allowed_tensors
 
 PAGE = (Path(__file__).parents[3] / "docs/development/format.md").read_text(encoding="utf-8")
 TYPES = {"U16": "<u2", "U32": "<u4", "I8": "i1", "F16": "<f2", "F32": "<f4"}
@@ -48,7 +48,9 @@ def read_store(data):
         name: np.frombuffer(body[slice(*entry["data_offsets"])], TYPES[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in header.items()
     }
-    assert tensors.keys() == documented_tensors(about["settings"]["method"]).keys()
+    groups = {"rows", "shared", *(name.partition("/")[0] for name in tensors)}
+    documented = documented_tensors(about["settings"]["method"])
+    assert tensors.keys() == {name for name in documented if name.partition("/")[0] in groups}
     return about, tensors
 
 
@@ -101,7 +103,7 @@ def test_the_reader_predicts_from_a_pack(step, tmp_path):
 
 @pytest.mark.parametrize("method", SCHEMAS)
 def test_the_page_lists_each_methods_tensors(method):
-    assert documented_tensors(method) == SCHEMAS[method]
+    assert documented_tensors(method) == allowed_tensors(method)
 
 
 @pytest.mark.parametrize("record", [manifest.Manifest, manifest.Settings, manifest.ClassRecord, manifest.StepRecord])

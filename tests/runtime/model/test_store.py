@@ -11,6 +11,7 @@ from support import GREEN, RED, toy_step
 
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.manifest import FORMAT
+from cil.runtime.model.schema import OPTIONAL_GROUPS
 from cil.runtime.model.store import Store, decode_store, encode_store, header_bytes
 
 
@@ -76,6 +77,20 @@ def test_a_number_that_is_not_finite_is_refused(step):
     tensors = step.tensors | {"rows/scale": np.full(3, np.nan, np.float32)}
     with pytest.raises(DamagedModel, match="not finite"):
         decode_store(encode_store(Store(step.manifest, tensors)), "it")
+
+
+def test_an_optional_group_is_whole_or_absent_and_its_sizes_agree(step):
+    def opened(tensors):
+        return decode_store(encode_store(Store(step.manifest, step.tensors | tensors)), "it")
+
+    for group in OPTIONAL_GROUPS["mixture"]:
+        sizes = {"1": 1, "2": 2, "4": 4, "K": 1}
+        whole = {name: np.ones([sizes.get(axis, 3) for axis in axes], kind) for name, (kind, axes) in group.items()}
+        assert opened(whole).tensors.keys() >= whole.keys()
+        (first, tensor), *rest = whole.items()
+        for broken in (dict(rest), whole | {first: tensor[:0]}) if rest else ():
+            with pytest.raises(DamagedModel, match=r"lacks the tensor|wrong type or shape"):
+                opened(broken)
 
 
 def test_a_later_format_asks_for_an_upgrade(step):
