@@ -25,7 +25,6 @@ MAGIC = b"CILPACK1"
 ROLES: tuple[Role, ...] = ("backbone", "head", "weights")
 HEADER = struct.Struct("<8s4Q")  # magic, then the lengths of the store and of ROLES; 0 means left out
 MAX_OBJECT_BYTES = 2**31  # the most that an ONNX file can hold
-_OTHER_AVERAGES = {"good/images": "the good parts", "scene/images": "the views"}
 
 Effect = Literal["installed", "repaired", "none"]
 
@@ -59,8 +58,8 @@ def lone_prototypes(step: Snapshot) -> list[str]:
     """What has a prototype with one image behind it, of which such numbers can tell something."""
     tensors = step.tensors
     classes = np.unique(tensors["rows/class"][tensors["rows/images"] == 1])
-    others = [words for name, words in _OTHER_AVERAGES.items() if 1 in tensors.get(name, ())]
-    return [*(repr(step.manifest.names[value]) for value in classes), *others]
+    good_parts = ["the good parts"] * (1 in tensors.get("good/images", ()))
+    return [*(repr(step.manifest.names[value]) for value in classes), *good_parts]
 
 
 def read_pack(path: Path) -> Pack:

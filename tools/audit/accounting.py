@@ -38,8 +38,7 @@ def account(audit: Audit, store: Store, data: bytes) -> None:
         audit.groups.append(GroupEntry(group, used, len(behind), min(behind, default=None)))
     audit.shared_bytes = sum(group.bytes for group in audit.groups)
     audit.header_bytes = header_bytes(data)
-    fewest = [min(images.tolist(), default=None), *(group.fewest_images for group in audit.groups)]
-    audit.fewest_images = min((number for number in fewest if number is not None), default=None)
+    audit.fewest_images = min([*images.tolist(), *map(int, tensors.get("good/images", ()))], default=None)
     audit.tensors = [TensorEntry(name, str(t.dtype), t.shape, t.nbytes) for name, t in sorted(tensors.items())]
     audit.steps = _steps(store)
     audit.images = sum(step.images for step in manifest.steps)

@@ -21,6 +21,10 @@ ONE_IMAGE = (
     "At least one prototype (a stored average) has only one image behind it. It holds no pixels, but its numbers "
     "describe a part or all of that image. To rule that out, teach a new model with cil learn --min-images 5."
 )
+ONE_VIEW = (
+    "At least one view has only one image behind it. A view is a few hundred numbers that sum up a whole picture, and "
+    "holds no pixels. cil learn --min-images sets a floor for views too."
+)
 
 
 def remove_leftovers(path: Path) -> None:
@@ -107,6 +111,8 @@ def _audit_store(audit: Audit, store: Store, data: bytes, path: Path) -> None:
     least = store.manifest.settings.min_images
     if audit.fewest_images == 1:
         audit.notes.append(ONE_IMAGE)
+    if any(group.name == "scene" and group.fewest_images == 1 for group in audit.groups):
+        audit.notes.append(ONE_VIEW)
     if audit.fewest_images is not None and audit.fewest_images < least and least > 1:
         cause = f"a prototype has {audit.fewest_images} images behind it, and the model's minimum is {least}"
         _report(audit, "limit", path, f"{path}: {cause}. Undo the step that made it, or learn more images.")

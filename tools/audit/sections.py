@@ -175,7 +175,7 @@ def _classes(audit: Audit) -> Section:
         "An image may show several classes or none, so the images are not added up here.",
         ("Class", "Label", "First step", "Images with it", "Prototypes", "Fewest images", "Bytes"),
         rows,
-        total=("Whole store", None, None, None, prototypes, audit.fewest_images, audit.store_bytes),
+        total=("Whole store", None, None, None, prototypes, None, audit.store_bytes),
     )
 
 

@@ -24,6 +24,7 @@ from cil.runtime.model.manifest import Manifest
 from cil.runtime.prefetch import prefetch
 from cil.runtime.progress import progress_bars
 from cil.runtime.scenes.layout import Layout
+from cil.runtime.scenes.rules import CANNOT_JUDGE
 from cil.runtime.wording import some
 from cil.tools.evaluate.answered import AnsweredImage, answer_image
 from cil.tools.evaluate.calibration import Calibration, calibration_of
@@ -107,12 +108,13 @@ def _evaluate(data: Dataset, step: LoadedStep, layout: Layout, worst: int, progr
     uncountable = [int(scorer.label_of_value[record.value]) for record in manifest.classes if not record.countable]
     object_scorer = ObjectScorer(data, scorer.label_of_value, scorer.names, uncountable, layout)
     part_scorer, worst_images = PartScorer(data, scorer.label_of_value, layout), WorstImages(data, scorer)
-    confidences, rights = [], []
+    confidences, rights, declined = [], [], []
     loaded = prefetch(lambda sample: (sample, *sample.load()), data.samples, ahead=4)
     for name, item in zip(names, progress.track(loaded, len(names), description="Scoring"), strict=True):
         example = answer_image(step, *item)
         worst_images.add(example, scorer.add(example.truth, example.prediction.labels), object_scorer.add(example))
         part_scorer.add(example, name)
+        declined += [name] * (example.prediction.verdict == CANNOT_JUDGE)
         if example.prediction.score is not None and example.prediction.labels:  # a rejection claims no confidence
             confidences.append(example.prediction.score)
             rights.append(scorer.label_of_value[example.prediction.labels] == example.truth.item())
@@ -132,7 +134,7 @@ def _evaluate(data: Dataset, step: LoadedStep, layout: Layout, worst: int, progr
         where=data.where,
         engine=step.engine.name,
         model_hash=step.hash,
-        notes=[*data.warnings, *_notes(data, manifest, scores)],
+        notes=[*data.warnings, *_notes(data, manifest, scores, declined)],
         min_scores={record.name: record.min_score for record in manifest.classes},
         objects=objects,
         parts=parts,
@@ -151,12 +153,13 @@ def _short_names(data: Dataset) -> list[str]:
     return ["/".join(parts[shared:]) for parts in paths]
 
 
-def _notes(data: Dataset, manifest: Manifest, scores: Scores) -> list[str]:
+def _notes(data: Dataset, manifest: Manifest, scores: Scores, declined: list[str]) -> list[str]:
     unlearned = [name for name in data.names[1:] if not manifest.find(name) and name != manifest.names[0]]
     unlabelled = [name for name in scores.details if name not in data.names and name != manifest.names[0]]
     with_objects = {data.names[found.label] for sample in data.samples for found in sample.objects}
     uncountable = [name for name in sorted(with_objects) if (record := manifest.find(name)) and not record.countable]
     lists = {
+        "The model says that it cannot judge these images, and its answers are scored all the same": declined,
         "These classes are not countable, so their objects are not scored": uncountable,
         "The model has not learned these classes, which score 0": unlearned if manifest.classes else [],
         "The folder has no labels of these classes, so every answer of them counts as wrong": unlabelled,

@@ -81,16 +81,15 @@ def _parts(parts: PartScores) -> list[Table]:
     tables = [Table("Parts", explanation, ["Outcome", "Parts", "Of", "Share", "Low", "High"], rows)]
     if wrong := worst_parts(parts, MOST_PARTS):
         listed = [(p.name, p.mistake, ", ".join(p.defects) or "good", _score(p.score)) for p in wrong]
-        explanation = (
-            f"{len(wrong)} of the {len(parts.wrong):,} parts that got no right verdict. The JSON has them all."
-        )
+        more = len(parts.wrong) - len(wrong)
+        explanation = "These parts got no right verdict." + f" The JSON lists {more:,} more." * (more > 0)
         tables.append(Table("The worst parts", explanation, ["Part", "Outcome", "Labelled", "Score"], listed))
     return tables
 
 
 def what_is_bad(parts: PartScores) -> str:
     if parts.has_verdicts:
-        return "A part is bad if a model that answered exactly its labels would fail it."
+        return "A part is bad if it shows a labelled class or, under a camera's rules, if its labels break one."
     return "The model gives no verdict, so here a part is bad if any class is labelled, and fails if any is found."
 
 

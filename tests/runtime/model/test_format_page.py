@@ -1,4 +1,4 @@
-"""A reader that follows docs/development/format.md alone: `read_store` and `read_pack` use neither cil nor safetensors."""
+"""A reader that follows docs/development/format.md alone, and uses neither cil nor safetensors."""
 
 import hashlib
 import json

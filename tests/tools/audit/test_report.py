@@ -119,7 +119,7 @@ def test_every_total_is_the_sum_of_its_column_and_a_forgotten_class_is_put_in_wo
     assert len(totalled) == 5
     for section in totalled:
         for name, total, *cells in zip(section.columns, section.total, *section.rows, strict=True):
-            if isinstance(total, int) and name != "Fewest images":
+            if isinstance(total, int):
                 assert total == sum(filter(None, cells)), (section.title, name)
 
 
