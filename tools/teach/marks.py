@@ -82,6 +82,8 @@ class FrameMarks(Struct, kw_only=True, forbid_unknown_fields=True):
                 raise CilError(f"The runs of {mark.name!r} must add up to {width * height:,} pixels, some inside.")
 
     def on(self, image: Pixels) -> Frame:
+        if self.good:
+            return Frame(image)
         marks = [
             Mark(mark.name or "", RunMask(mark.runs, image.shape[:2]), negative=mark.negative, whole=mark.whole)
             for mark in self.marks

@@ -119,7 +119,7 @@ def press(page, name):
 
 
 def keep(page):
-    expect(page.locator("#review-help")).to_contain_text("uses this now")
+    expect(page.get_by_text("The camera uses this now")).to_be_visible()
     press(page, "Keep it")
 
 
