@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import combinations
 from urllib.parse import unquote
 
 from cil.learner.data.readers.layout import Split, place_of, shared_depth, split_of, without_role
@@ -37,11 +38,8 @@ def pair_by_name(
         if without_role(stem) != stem:
             names.append(f"/{without_role(stem)}")
         pieces = re.split(r"([-_. ])", stem) if loose else []
-        names += (
-            "".join(pieces[at : at + size])
-            for size in range(len(pieces), 0, -1)
-            for at in range(len(pieces) - size + 1)
-        )
+        spans = sorted(combinations(range(len(pieces) + 1), 2), key=lambda span: span[0] - span[1])  # longest first
+        names += ("".join(pieces[start:end]) for start, end in spans)
         owners = next((named[own, name] for name in names if (own, name) in named), [])
         owners = [image for image in owners if image.stem == label.stem] or owners
         for image in owners:

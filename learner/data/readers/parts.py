@@ -4,17 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cil.learner.data.readers import layout
 from cil.learner.data.readers.documents import read_rows
-from cil.learner.data.readers.layout import (
-    SPLITS,
-    Split,
-    distinct_kinds,
-    is_preview,
-    kind_of,
-    place_of,
-    split_in_name,
-    words,
-)
+from cil.learner.data.readers.layout import SPLITS, Split, kind_of, place_of, split_in_name, words
 from cil.learner.data.readers.listing import Entry, Listing, NameList, Readable, background_entry
 from cil.learner.data.readers.masks import add_masks, in_mask_folder
 from cil.learner.data.readers.pairs import pair_by_name, path_parts
@@ -42,11 +34,16 @@ def read(tree: Tree, listing: Listing) -> str | None:
     good_folders = {folders for folders in {file.folders for file in tree.images} if _says(_GOOD, *folders)}
     if not good_folders:
         return None
-    images = [file for file in tree.images if not in_mask_folder(file) and not is_preview(file.folders)]
+    images = [file for file in tree.images if not in_mask_folder(file) and not layout.is_preview(file.folders)]
     bad = [image for image in images if image.folders not in good_folders]
     pairs, spare = dict[File, Sequence[File]](), list(filter(in_mask_folder, tree.images))
+    defects = {kind_of(image.folders) for image in bad} - {None}
+
+    def is_filed_by_defect(folders: tuple[str, ...]) -> bool:
+        return layout.role_of(folders) == "labels" and kind_of(folders) in defects
+
     # The masks may repeat the images' folders, or those without the splits, or lie all in one.
-    for owners, place in ((images, place_of), (bad, _place_in_any_split), (bad, lambda folders: ())):
+    for owners, place in ((images, place_of), (bad, _place_in_any_split), (bad, is_filed_by_defect)):
         found, spare = pair_by_name([image for image in owners if image not in pairs], spare, place, loose=True)
         pairs |= {image: masks for image, masks in found.items() if masks}
     if pairs.keys().isdisjoint(bad) and not listing.request.format:
@@ -78,7 +75,7 @@ def read_unlabelled(tree: Tree, listing: Listing) -> str | None:
     if request.good and not request.format:
         listing.leave_out("Images in folders of bad parts", (x for x in tree.images if _says(_BAD, *x.folders)))
         folders = {image.folders for image in tree.images if image not in listing.left_out}
-        if kinds := distinct_kinds(folders):
+        if kinds := layout.distinct_kinds(folders):
             listing.doubt(f"{tree} has the folders {some(kinds)}. Name the one that holds good parts.", "all-good")
     return "images"
 
@@ -86,9 +83,8 @@ def read_unlabelled(tree: Tree, listing: Listing) -> str | None:
 def serves(listing: Listing) -> bool:
     """Whether it will do for the request. Labels of whole images become parts without masks, if one class is good."""
     request = listing.request
-    if listing.task == "classification" and (
-        request.good or (request.scoring and request.model_task == "segmentation")
-    ):
+    wants_parts = request.good or (request.scoring and request.model_task == "segmentation")
+    if listing.task == "classification" and wants_parts:
         if good := {kind for kind in {entry.kind for entry in listing.entries} if _says(_GOOD, kind)}:
             for index, entry in enumerate(listing.entries):
                 kind, split = (None, split_in_name(entry.kind or "")) if entry.kind in good else (entry.kind, None)
@@ -111,7 +107,9 @@ def _settle_splits(listing: Listing) -> None:
     is_learning = not (request.scoring or request.is_unlabelled)
     bad = {entry for entry in entries if entry.kind or entry.label is not entry.image}
     places = {entry.image.folders for entry in entries if isinstance(entry.image, File)}
-    if products := distinct_kinds(names[:at] for names in places for at, x in enumerate(names) if _says(_GOOD, x)):
+    if products := layout.distinct_kinds(
+        names[:at] for names in places for at, x in enumerate(names) if _says(_GOOD, x)
+    ):
         listing.doubt(f"The good parts are of several products: {some(products)}. Name one's folder.", "one-product")
     tested = {entry for entry in entries if entry.split == "test"}
     if tested and (bad <= tested or not bad & tested):
@@ -119,9 +117,8 @@ def _settle_splits(listing: Listing) -> None:
         held_out: Split = "train" if is_learning else "test"
         listing.entries = [replace(entry, split=held_out if entry in tested else "train") for entry in entries]
         if is_learning:
-            listing.leave_out(
-                "Good training parts", (entry.image for entry in entries if entry not in tested), meant=True
-            )
+            untested = (entry.image for entry in entries if entry not in tested)
+            listing.leave_out("Good training parts", untested, meant=True)
             listing.warnings.append("The defects lie in the test split alone, so it is learned, and cannot score them.")
     elif request.scoring and all(entry.split == "train" for entry in entries):
         listing.warnings.append("No part is held out, so the good ones may be those that the model has learned.")

@@ -30,9 +30,8 @@ def image_sets(tree: Tree, task: str, images: Sequence[File], listing: Listing) 
     sets = [file for file in files if task != "Main" or not all(re.search(r"\s-?[01]\Z", x) for x in file.lines())]
     if not sets:
         return None
-    listed = _listed(
-        {file: split_in_name(file.stem) or split_of(file.folders) or "train" for file in sets}, images, listing
-    )
+    stated = {file: split_in_name(file.stem) or split_of(file.folders) or "train" for file in sets}
+    listed = _listed(stated, images, listing)
     splits = {image: split for split, members in listed.items() for image in members}
     listing.leave_out(f"Images on no list in ImageSets/{task}", set(images) - splits.keys(), meant=True)
     return splits
@@ -56,10 +55,8 @@ def declared_splits(tree: Tree, lists: ClassLists, images: Sequence[File], listi
     for split, inside in folders:
         members[split] += inside
     # People without a validation set point `val` at their training images.
-    learned = {
-        *members["train"],
-        *(image for image in images if not image_lists and split_of(image.folders) == "train"),
-    }
+    filed = (image for image in images if not image_lists and split_of(image.folders) == "train")
+    learned = {*members["train"], *filed}
     held_out = {image: split for split, found in members.items() for image in found if image not in learned}
     return folder_splits(images) | held_out
 
@@ -78,10 +75,7 @@ def _listed(files: dict[File, Split], images: Sequence[File], listing: Listing) 
 def _images_under(parts: tuple[str, ...], images: Sequence[File]) -> list[File]:
     """The path may start on another computer, so the longest end of it that matches counts."""
     for start in range(len(parts)):
-        ending = f"/{'/'.join(parts[start:])}/"
-        places = ((image, fold(f"/{'/'.join(image.folders)}/")) for image in images)
-        if inside := [
-            image for image, place in places if (ending in place if parts[start + 1 :] else place.startswith(ending))
-        ]:
+        ending, top = f"/{'/'.join(parts[start:])}/", "" if parts[start + 1 :] else "/"  # one name must lie on top
+        if inside := [image for image in images if top + ending in fold(f"//{'/'.join(image.folders)}/")]:
             return inside
     return []

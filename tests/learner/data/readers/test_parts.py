@@ -73,6 +73,12 @@ def test_a_layout_gives_good_parts_defects_and_a_test(tmp_path, layout, good, ki
     assert not (learned.doubts or scored.doubts or defects.doubts)
 
 
+def test_a_spare_mask_does_not_label_another_defects_part(tmp_path):
+    (mvtec(tmp_path) / "test/cut/001.png").unlink()
+    (tmp_path / "ground_truth/hole/001_mask.png").unlink()
+    assert [sample.unmasked_defect for sample in score(tmp_path).samples if "hole/001" in sample.name] == ["hole"]
+
+
 def test_a_zip_of_mvtec(tmp_path):
     assert score(zipped(mvtec(tmp_path / "nut"), "nut/")).digest == score(tmp_path / "nut").digest
 
