@@ -9,7 +9,7 @@ from cil.runtime.arrays import Array, Pixels
 FIRST = (64, 200, 255)  # sky blue
 COLOURS = 255  # and then they repeat
 _LEVELS = 9  # of each channel, among which the others are chosen
-_LIGHTNESS, _LEAST_CHROMA = (0.5, 0.93), 0.06  # so that none passes for a shadow, a highlight or a grey
+_LIGHTNESS, _LEAST_CHROMA = (0.58, 0.95), 0.06  # so that none passes for a shadow, a highlight or a grey
 # The two matrices of Oklab, in which equal distances look about equal.
 _CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
 _OPPONENTS = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[A
     for index, (tile, answer) in enumerate(zip(tiles, answers, strict=True)):
         height, width = answer.labels.shape
         if index == 0:
-            rows = _axis(frame_hw[0], [item.rows for item in tiles], height)
-            columns = _axis(frame_hw[1], [item.columns for item in tiles], width)
+            rows = _axis(frame_hw[0], tuple(_bounds(item.rows) for item in tiles), height)
+            columns = _axis(frame_hw[1], tuple(_bounds(item.columns) for item in tiles), width)
         top, left = tile.rows.seen.start, tile.columns.seen.start
         for name, output in {"labels": answer.labels, "confidence": answer.confidence, **answer.extras}.items():
             if output is not None and output.ndim == 2:
@@ -66,12 +67,18 @@ def stitch(frame_hw: tuple[int, ...], tiles: Sequence[Tile], answers: Iterable[A
     return Stitched(labels, None, confidence, tuple(votes), extras, Stretch(rows.edges, columns.edges))
 
 
-def _axis(frame_length: int, spans: Sequence[Span], lines: int) -> _Axis:
+def _bounds(span: Span) -> tuple[int, int, int, int]:
+    return span.seen.start, span.seen.stop, span.kept.start, span.kept.stop
+
+
+@lru_cache(maxsize=64)  # a camera's are the same in every frame
+def _axis(frame_length: int, bounds: tuple[tuple[int, int, int, int], ...], lines: int) -> _Axis:
     """Each of the frame's pixels takes the line under its centre, as `resize_labels` has it."""
-    by_start = {span.seen.start: span for span in spans}
+    spans = [Span(slice(*ends[:2]), slice(*ends[2:])) for ends in dict.fromkeys(bounds)]
     count = int(spans[0].kept.start > 0)  # one line stands for all that lies before the region of interest
     edges, sources, targets = [np.zeros(count, int)], {}, {}
-    for start, span in by_start.items():
+    for span in spans:
+        start = span.seen.start
         under = (2 * np.arange(span.length)[span.kept_within] + 1) * lines // (2 * span.length)
         firsts = np.flatnonzero(np.diff(under, prepend=-1))
         edges.append(span.kept.start + firsts)

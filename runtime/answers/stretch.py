@@ -49,7 +49,7 @@ class Stretch:
 
     def total(self, plane: Array) -> float:
         """The sum of the stretched plane. For a mask, that is its area."""
-        return float(self.heights @ (plane @ self.widths))
+        return float(self.heights @ (plane @ self.widths.astype(np.float32)))  # floats are faster, and exact for a row
 
     def areas(self, labels: Array) -> Array:
         """The frame's pixels of each mask value."""

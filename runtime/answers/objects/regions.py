@@ -1,5 +1,6 @@
 """Objects as regions of the mask, for the classes whose labels never told objects apart."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -31,17 +32,20 @@ def connected_regions(
         pieces, count = ndimage.label(labels[extent] == value, EIGHT_NEIGHBOURS)
         windows, around = ndimage.find_objects(pieces), stretch.within(extent)
         masks = [pieces[window] == number for number, window in enumerate(windows, 1)]
-        whole = np.array([around.within(at).total(mask) >= min_area for at, mask in zip(windows, masks, strict=True)])
+        areas = np.array(list(map(np.count_nonzero, masks)))
+        whole = areas * math.prod(around.box[2:]) >= min_area * pieces.size
         groups = [[index] for index in range(count)]
         if across_gaps and count > 1:
-            groups = join_pieces(pieces, windows, np.array(list(map(np.count_nonzero, masks))), whole)
+            groups = join_pieces(pieces, windows, areas, whole)
         for group in groups:
-            if not whole[group].any():
+            if not any(whole[index] for index in group):
                 continue
             window, mask = windows[group[0]], masks[group[0]]
             if len(group) > 1:
                 window = _around([windows[index] for index in group])
-                mask = np.isin(np.arange(-1, count), group).take(pieces[window])
+                is_member = np.zeros(count + 1, bool)
+                is_member[1:][group] = True
+                mask = is_member.take(pieces[window])
             score = 1.0 if confidence is None else float(confidence[extent][window][mask].mean())
             yield FoundObject.of(names[value], value, score, mask, around.within(window))
 

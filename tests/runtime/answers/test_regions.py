@@ -84,6 +84,8 @@ def drawn(*shapes):
 
 GAPS = {
     "a broken crack": (1, ("line", 5, 5, 40, 30), ("line", 48, 36, 90, 60), ("line", 100, 60, 150, 62)),
+    "a crack that ends in dots": (1, ("line", 5, 60, 100, 60), ("rectangle", 110, 58, 114, 62)),
+    "a coin beside a wire": (2, ("line", 5, 60, 100, 60), ("ellipse", 108, 50, 128, 70)),
     "a branch of a crack": (1, ("line", 5, 60, 150, 60), ("line", 80, 68, 90, 110)),
     "a spot and its crumbs": (1, ("ellipse", 20, 20, 60, 60), ("ellipse", 65, 36, 72, 43), ("point", 40, 64)),
     "a spot with a slit": (1, ("rectangle", 20, 20, 40, 50), ("rectangle", 43, 22, 70, 48)),
