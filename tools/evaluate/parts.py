@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec.structs import replace as replace_record
-from scipy import stats
+from scipy.special import betaincinv
 
 from cil.learner.data.dataset import Dataset
 from cil.learner.data.scoring import percent
@@ -56,7 +56,9 @@ class Rate:
         count = sum(part.verdict == verdict for part in parts)
         if not parts:
             return cls(0, 0, None, None, None)
-        low, high = stats.binomtest(count, len(parts)).proportion_ci()
+        others = len(parts) - count
+        low = betaincinv(count, others + 1, 0.025) if count else 0
+        high = betaincinv(count + 1, others, 0.975) if others else 1
         return cls(count, len(parts), percent(count, len(parts)), float(100 * low), float(100 * high))
 
 
@@ -138,8 +140,9 @@ def _highest_score(prediction: Prediction) -> float:
 
 def _auroc(good: Sequence[Part], bad: Sequence[Part]) -> float:
     """The chance that a bad part ranks above a good one. A tie counts half."""
-    ranks = stats.rankdata([part.rank for part in (*bad, *good)])[: len(bad)]
-    return float(100 * (ranks.mean() - (len(bad) + 1) / 2) / len(good))
+    good_ranks, bad_ranks = np.sort([part.rank for part in good]), [part.rank for part in bad]
+    under, not_over = good_ranks.searchsorted(bad_ranks, "left"), good_ranks.searchsorted(bad_ranks, "right")
+    return float(100 * (under + not_over).mean() / 2 / len(good))
 
 
 def _trade(good: Sequence[Part], bad: Sequence[Part]) -> tuple[Trade, ...]:

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from readers_support import put
+from scipy.stats import binomtest
 from support import GREEN, RED, folder_bytes, toy_step, with_confidence
 from typer.testing import CliRunner
 
@@ -29,6 +30,7 @@ from cil.tools.evaluate.page import render_page
 from cil.tools.evaluate.pictures import LONG_SIDE, ErrorKind
 
 SHAPE = (48, 64)
+LIT = (100, 100, 100), (0, 24, 48, 48)  # background that is not black, or no picture could be judged
 
 
 def painted(areas, shape=SHAPE):
@@ -267,18 +269,26 @@ def test_a_score_threshold_is_suggested_tried_and_stored(tmp_path):
             run(data, "--model", model, "--min-score", text)
 
 
-def test_parts_without_verdicts_fail_on_any_class(model, folder):
-    parts = json.loads(run(folder, "--model", model, "--json").stdout)["parts"]
+def test_parts_without_verdicts_fail_on_any_class_and_a_black_picture_is_declined(model, tmp_path):
+    for left in range(3):
+        add_image(tmp_path, f"bad{left}", [LIT, (RED, (left, 0, 10, 10))], [(1, (left, 0, 10, 10))])
+    for name, colours in {"good": [LIT], "rejected": [LIT, (RED, (0, 9, 9, 19))], "black": []}.items():
+        add_image(tmp_path, name, colours, [])
+    report = json.loads(run(tmp_path, "--model", model, "--json").stdout)
+    parts = report["parts"]
+    assert any("cannot judge" in note and note.endswith(": black.png") for note in report["notes"])
     counts = [(parts[key]["count"], parts[key]["of"]) for key in ("escapes", "false_rejects", "declined")]
-    assert counts == [(0, 3), (2, 2), (0, 5)] and not parts["has_verdicts"]
+    assert counts == [(0, 3), (1, 3), (1, 6)] and not parts["has_verdicts"]
     assert parts["escapes"]["high"] == pytest.approx(100 * (1 - 0.025 ** (1 / 3)))
+    exact = binomtest(1, 6).proportion_ci()
+    assert (parts["declined"]["low"], parts["declined"]["high"]) == pytest.approx((100 * exact.low, 100 * exact.high))
 
 
 def test_a_cameras_rules_judge_the_labels_as_they_judge_the_answer(model, tmp_path):
     short, long = (0, 0, 10, 5), (0, 0, 40, 5)
     cases = {"fine": (short, short), "caught": (long, long), "escape": (short, long), "reject": (long, short)}
     for number, (name, (seen, labelled)) in enumerate(cases.items()):
-        add_image(tmp_path / "data", name, [(RED, seen), (GREEN, (50, 20, 60, 30 + number))], [(1, labelled)])
+        add_image(tmp_path / "data", name, [LIT, (RED, seen), (GREEN, (50, 20, 60, 30 + number))], [(1, labelled)])
     put(tmp_path / "zones.yaml", "rules: {long: {classes: [red], longer_than: 20 px}}")
     words = (tmp_path / "data", "--model", model, "--zones", tmp_path / "zones.yaml", "--html", tmp_path / "a.html")
     parts = json.loads(run(*words, "--json").stdout)["parts"]
