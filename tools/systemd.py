@@ -22,7 +22,7 @@ _PATHS = ("model", "cameras", "zones", "records", "weights")
 
 def print_unit(context: typer.Context, site: Site) -> None:
     """Anyone may read a unit, so it holds no password. It names the records, so the totals go on."""
-    settings = context.params | {"records": site.records, "systemd": False, "as_json": False}
+    settings: dict[str, Any] = context.params | {"records": site.records, "systemd": False, "as_json": False}
     if not settings["teach"]:
         ModelFolder(settings["model"]).load()
     secrets = _take_secrets(settings)

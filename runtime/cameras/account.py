@@ -3,14 +3,15 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from cil.runtime.answers.prediction import Verdict
 from cil.runtime.scenes.layout import Layout
+from cil.runtime.scenes.residents import Resident
 
 SLOT_SECONDS = 900  # every time zone's hours begin at a multiple of this
 # While the disk takes nothing. The oldest go first, and the totals stay right.
@@ -57,6 +58,7 @@ class Standing:
     number: int = 0  # of the last trigger
     seen: float | None = None  # when the server last noted the camera's state
     layout: Layout | None = None  # with its ids
+    residents: Sequence[Resident] = ()  # who is inside a zone, and must not enter again after a restart
     names: Mapping[str, str] = field(default_factory=dict)  # the last of each shape's and class's id
 
 
@@ -109,7 +111,7 @@ class Account:
     def take(self) -> tuple[Standing, News]:
         with self.lock:
             news, self._news, self.pressing = self._news, News(), False
-            return Standing(**vars(self.standing) | {"totals": dict(self.standing.totals)}), news
+            return replace(self.standing, totals=dict(self.standing.totals)), news
 
     def give_back(self, news: News) -> None:
         """What was taken and could not be saved."""

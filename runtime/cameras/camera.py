@@ -55,7 +55,7 @@ class Camera:
         self.count = self.skipped = 0  # of its results, and of those for which no patch had changed
         self._reuse = Reuse(config.look_every) if config.look_every else None
         self._pace, self._sight = Pace(), Sight()
-        self.step: LoadedStep | None = None
+        self.step: LoadedStep | None = None  # with this camera's region
         self._problem: str | None = None
 
     @property
@@ -65,13 +65,15 @@ class Camera:
     @property
     def problems(self) -> list[str]:
         problems = [problem for problem in (self.feed.problem, self._problem) if problem] + self.feed.notes
-        if self.state == "cannot judge":
-            problems.append(f"It cannot judge. {self._sight.reason}")
+        state, reason = self.condition
+        if state == "cannot judge":
+            problems.append(f"It cannot judge, because {reason}.")
         newest, layout, roi = self.newest, self.layout, self.region.roi_xywh
         prediction = newest and newest.prediction
         if prediction and not prediction.segments and layout.shapes:
             return [*problems, "Zones and lines need a segmentation model, and this one classifies whole images."]
-        problems += layout.problems(prediction.classes if prediction else None, newest and _size(newest.frame), roi)
+        frame_wh = _size(newest.frame) if newest else None
+        problems += layout.problems(prediction.classes if prediction else None, frame_wh, roi)
         return problems + (rule_problems(prediction, layout, roi) if prediction else [])
 
     @property
@@ -101,7 +103,7 @@ class Camera:
     def condition(self) -> tuple[State, str | None]:
         """The state, and its reason. A camera that is only starting has none."""
         if not (newest := self.newest) or self.stale:
-            return "down", self.feed.problem or self._problem or (newest and "Its frames have stopped coming.")
+            return "down", self.feed.problem or self._problem or ("Its frames are late." if newest else None)
         if newest.state == "no model":
             return "no model", NO_MODEL
         return ("cannot judge", reason) if (reason := self._sight.reason) else ("live", None)
@@ -113,7 +115,8 @@ class Camera:
         return None if self.step else failure("model", NO_MODEL)
 
     def follow(self, step: LoadedStep | None) -> None:
-        self.step = step
+        if (step and step.engine) is not (self.step and self.step.engine):
+            self.step = step and LoadedStep(step.engine, self.region)
         self.tallying.follow(step.manifest.classes if step else ())
         self.feed.source.playback.value_range = step.manifest.settings.value_range if step else "own"
 
@@ -124,7 +127,7 @@ class Camera:
             report, reconnects = reporter.submit(lambda: None), 0
             while not stop.is_set():
                 frame = self.feed.take()
-                self.follow(step := current_step())
+                self.follow(current_step())
                 if self.stale or reconnects != self.feed.reconnects:
                     reconnects = self.feed.reconnects
                     report.result()
@@ -133,7 +136,7 @@ class Camera:
                     continue
                 try:
                     self.region.box(frame.pixels)
-                    look = step and turns.run(partial(self._look, frame, step), lambda: self.triggers.busy)
+                    look = turns.run(partial(self._look, frame, self.step), self._is_urgent) if self.step else None
                 except CilError as error:  # such as a frame too small for --roi
                     self._note(str(error))
                     continue
@@ -141,6 +144,9 @@ class Camera:
                 report.result()
                 report = reporter.submit(self._report, look.frame if look else frame, look)
         self.tallying.interrupt()
+
+    def _is_urgent(self) -> bool:
+        return self.triggers.busy
 
     def _rests(self, frame: Frame) -> bool:
         """A pass cannot be cut short, so one that runs when a trigger comes would delay its verdict."""
@@ -154,7 +160,7 @@ class Camera:
         frame, start, layout = self.feed.newer_than(frame), time.perf_counter(), self.layout
         judges_every_frame = bool(layout.rules) and not any(zone.trigger for zone in layout.zones)
         reuse = None if judges_every_frame or self.triggers.want(frame.arrived) else self._reuse
-        prediction = LoadedStep(step.engine, self.region).predict(frame.pixels, reuse, frame.clock)
+        prediction = step.predict(frame.pixels, reuse, frame.clock)
         return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None)
 
     def _note(self, problem: str | None) -> None:
@@ -177,9 +183,9 @@ class Camera:
     def _counted(self, look: _Look) -> FrameResult:
         frame, step, prediction, seconds, _ = look
         unclear, lost_before = prediction.verdict == CANNOT_JUDGE, self._sight.reason
-        self._sight.note((prediction.reason or "The picture is unfamiliar.") if unclear else None, frame.clock)
+        self._sight.note((prediction.reason or "the picture is unfamiliar") if unclear else None, frame.clock)
         if (lost := self._sight.reason) != lost_before:
-            log.warning("%s %s", self.name, f"cannot judge. {lost}" if lost else "can judge again.")
+            log.warning("%s %s", self.name, f"cannot judge, because {lost}." if lost else "can judge again.")
         if lost:
             self.tallying.interrupt()
         tally = None if lost or unclear else self.tallying.update(prediction, frame)

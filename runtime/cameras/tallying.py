@@ -20,7 +20,7 @@ class Tallying:
 
     def __init__(self, layout: Layout, account: Account) -> None:
         self._account, self._standing = account, account.standing
-        self._scene = Scene(totals=self._standing.totals)
+        self._scene = Scene(totals=self._standing.totals, residents=self._standing.residents)
         self.classes: Sequence[ClassRecord] = ()
         self._frame_wh: tuple[int, int] | None = None
         self._changes: list[Change] = []
@@ -38,7 +38,8 @@ class Tallying:
         with self._account.lock:
             self.layout = layout = identify(layout, standing.layout, self.classes, self._frame_wh)
             self._scene.arrange(layout)
-            names = {**standing.names, **{item.id: item.name for item in (*layout.shapes, *self.classes)}}
+            names = dict(standing.names) | {shape.id: shape.name for shape in layout.shapes}
+            names |= {record.id: record.name for record in self.classes}
             if (layout, names) != (standing.layout, standing.names):
                 standing.layout, standing.names, self._account.pressing = layout, names, True
 
@@ -90,4 +91,6 @@ class Tallying:
     def _noted(self, tally: Tally, moment: float) -> Tally:
         self._account.note_counts(tally.increments, moment)
         self._changes += tally.changes
+        self._standing.residents = self._scene.residents
+        self._account.pressing |= bool(tally.changes)
         return tally

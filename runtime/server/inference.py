@@ -91,9 +91,12 @@ def infer(step: LoadedStep, body: bytes, headers: Mapping[str, str]) -> Response
 
 
 def _shapes(step: LoadedStep) -> dict[str, list[int]]:
+    planes, outputs = [-1, -1, -1], step.engine.output_names
     if step.manifest.settings.task == "classification":
-        return {"labels": [-1], "score": [-1]}
-    return {name: [-1, -1, -1] for name in ("labels", "confidence") if name in step.engine.output_names}
+        shapes = {"labels": [-1], "score": [-1]}
+    else:
+        shapes = {name: planes for name in ("labels", "confidence") if name in outputs}
+    return shapes | ({"unfamiliarity": [-1], "unfamiliar_map": planes} if "unfamiliarity" in outputs else {})
 
 
 def _parameters(step: LoadedStep) -> Document:
@@ -123,9 +126,9 @@ def _parse(body: bytes, json_length: str | None) -> tuple[_Request, memoryview]:
 
 
 def _wanted_outputs(request: _Request, step: LoadedStep) -> dict[str, bool]:
-    """For each, whether it goes as binary. The confidence doubles a reply, so it must be asked for."""
+    """For each, whether it goes as binary. Each further plane is as large as the labels, so it must be asked for."""
     known, wanted = _shapes(step), {}
-    for output in request.outputs or [_Output(name) for name in known if name != "confidence"]:
+    for output in request.outputs or [_Output(name) for name in known if name not in ("confidence", "unfamiliar_map")]:
         if output.name not in known:
             raise CilError(f"There is no output {output.name[:40]!r}. Ask for: {', '.join(known)}.")
         if output.parameters.classification or output.parameters.shared_memory_region:

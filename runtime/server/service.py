@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -27,11 +28,15 @@ from cil.runtime.sinks.mqtt import MqttSink
 from cil.runtime.sinks.records.recorder import Recorder
 
 WORKERS = 2  # one decodes or encodes while the other is in the engine
+# A camera's first frames would wait for these, and with them the first trigger.
+_SLOW_IMPORTS = ("cil.runtime.answers.objects.finding", "scipy.optimize")
 
 
 class Service:
     def __init__(self, watcher: ModelWatcher, site: Site) -> None:
         self.watcher, self.listeners = watcher, Listeners()
+        for module in _SLOW_IMPORTS if site.cameras else ():
+            import_module(module)
         self.recorder = Recorder(site.records, [camera.name for camera in site.cameras]) if site.records else None
         accounts = self.recorder.accounts if self.recorder else {}
         self.cameras = {config.name: Camera(config, accounts.get(config.name)) for config in site.cameras}

@@ -22,7 +22,7 @@ from cil.runtime.server.service import Service
 from cil.runtime.sinks.records import history
 from cil.runtime.sinks.records.database import Bounds, Unusable
 from cil.runtime.sinks.records.periods import MAX_DAYS, USUAL_DAYS, periods
-from cil.runtime.sinks.records.recorder import Recorder
+from cil.runtime.sinks.records.recorder import COMMIT_SECONDS, Recorder
 
 USUAL_VERDICTS = 20
 Read = TypeVar("Read")
@@ -106,7 +106,7 @@ class StationRoutes:
     async def _reading(self, read: Callable[[], Read]) -> Read:
         """One at a time, so that many readers take no more from the cameras than one."""
         async with self._turn:
-            await asyncio.to_thread(self._recorder.save)
+            await asyncio.to_thread(self._recorder.save, idle_seconds=COMMIT_SECONDS)
             try:
                 return await asyncio.to_thread(read)
             except (sqlite3.Error, OSError, Unusable) as error:

@@ -14,8 +14,10 @@ def describe_status(service: Service, step: LoadedStep | None, chosen: Camera | 
     problems = [service.watcher.problem] if service.watcher.problem else []
     for camera in cameras:
         problems += [f"{camera.name}: {problem}" if len(cameras) > 1 else problem for problem in camera.problems]
-    recorder, mqtt = service.recorder, service.mqtt
-    problems += filter(None, (recorder and recorder.note, recorder and recorder.problem, mqtt and mqtt.problem))
+    if recorder := service.recorder:
+        problems += filter(None, (recorder.note, recorder.problem))
+    if service.mqtt and service.mqtt.problem:
+        problems.append(service.mqtt.problem)
     document = describe_step(step) | {
         "task": step and step.manifest.settings.task,
         "names": step.names if step else [],
@@ -55,5 +57,5 @@ def _describe_camera(camera: Camera) -> Document:
         "totals": camera.tallying.totals(),
         "last_verdict": msgspec.to_builtins(camera.triggers.last),
         "roi": camera.region.roi_xywh,
-        **describe_layout(camera.layout),
+        **describe_layout(camera.layout, camera.tallying.classes),
     }

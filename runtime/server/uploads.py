@@ -13,7 +13,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.server.limits import MAX_FORM_FIELDS, check_image_size
 from cil.runtime.server.replies import json_reply, reply
 from cil.runtime.sinks.findings import describe_answer, require_confidence
-from cil.runtime.vision.images import open_image, read_image
+from cil.runtime.vision.images import image_size, read_image
 
 _SEND_ONE = "Send one file, such as with: curl -F image=@photo.jpg"
 
@@ -25,8 +25,7 @@ def predict_upload(step: LoadedStep, body: bytes, content_type: str, form: str) 
     data = _file(body, content_type)
     if not data:
         raise CilError("The request holds no image. Send one, such as with: curl --data-binary @photo.jpg")
-    with open_image(io.BytesIO(data), "The upload") as image:
-        check_image_size(1, image.height, image.width)
+    check_image_size(1, *image_size(data, "The upload")[::-1])
     frame = read_image(io.BytesIO(data), "The upload", value_range=step.manifest.settings.value_range)
     prediction = step.predict(frame)
     if form == "overlay":

@@ -40,9 +40,9 @@ class ModbusSink:
 def _device(unit: int, handshake: Handshake) -> Any:
     from pymodbus.simulator import DataType, SimData, SimDevice
 
-    bits = ([SimData(0, values=[False] * 16, datatype=DataType.BITS)] for _ in range(2))
-    registers = ([SimData(0, count=REGISTERS, datatype=DataType.REGISTERS)] for _ in range(2))
-    return SimDevice(unit, simdata=(*bits, *registers), action=partial(_serve, handshake))
+    coils, inputs = ([SimData(0, values=[False] * 16, datatype=DataType.BITS)] for _ in range(2))
+    holding, registers = ([SimData(0, count=REGISTERS, datatype=DataType.REGISTERS)] for _ in range(2))
+    return SimDevice(unit, simdata=(coils, inputs, holding, registers), action=partial(_serve, handshake))
 
 
 async def _serve(

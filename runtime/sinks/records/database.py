@@ -20,7 +20,7 @@ _SCHEMA = f"""
 PRAGMA page_size = 1024;  -- a commit writes whole pages
 PRAGMA journal_mode = WAL;
 BEGIN;
-CREATE TABLE cameras (name TEXT PRIMARY KEY, number INTEGER, since REAL, seen REAL, began REAL) WITHOUT ROWID;
+CREATE TABLE cameras (name TEXT PRIMARY KEY, number INTEGER, since REAL, seen REAL, began REAL, residents TEXT);
 CREATE TABLE layouts (camera TEXT PRIMARY KEY, layout TEXT, names TEXT);
 CREATE TABLE series (
     id INTEGER PRIMARY KEY, camera TEXT, shape TEXT, class TEXT, measure TEXT, total NUMERIC DEFAULT 0,
@@ -73,7 +73,7 @@ class Database:
                     self._write_standing(db, camera, standing)
                     _write_news(db, camera, news)
                     self._prune(db, news)
-        except (sqlite3.Error, OSError):
+        except Exception:
             self.close()
             raise
         self._saved |= {camera: standing for camera, (standing, _) in changes.items()}
@@ -99,13 +99,12 @@ class Database:
     def _write_standing(self, db: sqlite3.Connection, camera: str, standing: Standing) -> None:
         saved = self._saved.get(camera) or Standing()
         db.execute(
-            "INSERT INTO cameras VALUES (:camera, :number, :since, :seen, :since) ON CONFLICT (name) "
-            "DO UPDATE SET number = :number, since = :since, seen = :seen",
-            {"camera": camera, **vars(standing)},
+            "INSERT INTO cameras VALUES (:camera, :number, :since, :seen, :since, :residents) ON CONFLICT (name) "
+            "DO UPDATE SET number = :number, since = :since, seen = :seen, residents = :residents",
+            vars(standing) | {"camera": camera, "residents": _json(standing.residents)},
         )
         if (standing.layout, standing.names) != (saved.layout, saved.names):
-            texts = (msgspec.json.encode(value).decode() for value in (standing.layout, standing.names))
-            db.execute("REPLACE INTO layouts VALUES (?, ?, ?)", (camera, *texts))
+            db.execute("REPLACE INTO layouts VALUES (?, ?, ?)", (camera, _json(standing.layout), _json(standing.names)))
         for key in standing.totals.keys() | saved.totals.keys():
             if (total := standing.totals.get(key, 0)) != saved.totals.get(key, 0):
                 db.execute("UPDATE series SET total = ? WHERE id = ?", (total, _series(db, camera, key)))
@@ -148,8 +147,8 @@ def _has_tables(db: sqlite3.Connection) -> bool:
 
 def _standings(db: sqlite3.Connection) -> dict[str, Standing]:
     standings = {
-        name: Standing({}, since, number, seen)
-        for name, number, since, seen in db.execute("SELECT name, number, since, seen FROM cameras")
+        name: Standing({}, since, number, seen, residents=msgspec.json.decode(residents))
+        for name, number, since, seen, _, residents in db.execute("SELECT * FROM cameras")
     }
     for camera, shape, class_id, measure, total in db.execute(
         "SELECT camera, shape, class, measure, total FROM series WHERE total"
@@ -187,6 +186,10 @@ def _write_news(db: sqlite3.Connection, camera: str, news: News) -> None:
         'INSERT INTO outages VALUES (?, ?, ?, ?, ?) ON CONFLICT (camera, start) DO UPDATE SET "end" = excluded."end"',
         [(camera, start, end, state, _cut(reason)) for start, end, state, reason in news.outages.values()],
     )
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _cut(reason: str) -> str:

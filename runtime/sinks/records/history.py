@@ -3,6 +3,7 @@
 import csv
 import io
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -83,17 +84,18 @@ def verdicts_csv(rows: Sequence[Document]) -> bytes:
 
 def _sums(db: sqlite3.Connection, camera: str, periods: Sequence[Period]) -> dict[Key, Array]:
     """Each is [periods]."""
-    edges = np.array([*(period.start for period in periods), periods[-1].end]) // SLOT_SECONDS
-    found = db.execute("SELECT id, shape, class, measure FROM series WHERE camera = ? ORDER BY id", [camera]).fetchall()
-    rows = db.execute(
-        "SELECT slot, series, amount FROM amounts WHERE slot >= ? AND slot < ? "
-        "AND +series IN (SELECT id FROM series WHERE camera = ?)",
-        (int(edges[0]), int(edges[-1]), camera),
+    keys = {
+        row[0]: row[1:] for row in db.execute("SELECT id, shape, class, measure FROM series WHERE camera = ?", [camera])
+    }
+    query = (  # the plus keeps SQLite to the order of the slots
+        "SELECT series, sum(amount) FROM amounts WHERE slot >= ? AND slot < ? "
+        f"AND +series IN ({', '.join(map(str, keys))}) GROUP BY series"
     )
-    slots, series, amounts = np.fromiter(chain.from_iterable(rows), float).reshape(-1, 3).T
-    cells = np.searchsorted([row[0] for row in found], series) * len(periods) + edges.searchsorted(slots, "right") - 1
-    table = np.bincount(cells, amounts, len(found) * len(periods)).reshape(len(found), len(periods))
-    return {row[1:]: sums for row, sums in zip(found, table, strict=True) if sums.any()}
+    sums: dict[int, Array] = defaultdict(lambda: np.zeros(len(periods)))
+    for place, (start, end, _) in enumerate(periods):
+        for series, amount in db.execute(query, (int(start // SLOT_SECONDS), int(end // SLOT_SECONDS))):
+            sums[series][place] = amount
+    return {keys[series]: sums[series] for series in sorted(sums)}
 
 
 def _span(db: sqlite3.Connection, camera: str) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from cil.runtime.sinks.records.database import Bounds, Database, Unusable
 FILE_NAME = "records.sqlite"
 COMMIT_SECONDS = 0.5  # what a killed server may lose
 SYNC_SECONDS = 5.0  # what a power cut may lose. Each sync wears an SD card more than the bytes do.
-IDLE_SECONDS = 30.0  # between commits while only time passes
+IDLE_SECONDS = 10.0  # between commits while only time passes
 RETRY_SECONDS = 2.0
 LOCK_SECONDS = 5.0  # a server that is being restarted may still be stopping
 NUMBERS_AHEAD = 10_000  # the file's number is this far ahead while the server runs, so that none is given twice
@@ -63,13 +63,13 @@ class Recorder:
             if not self.problem or last > self._committed_at + RETRY_SECONDS:
                 self.save()
 
-    def save(self, *, sync: bool = False, closing: bool = False) -> None:
+    def save(self, *, idle_seconds: float = IDLE_SECONDS, sync: bool = False, closing: bool = False) -> None:
         """Unless there is nothing worth a write."""
         with self._turn:
             now = time.monotonic()
             pressing = any(account.pressing for account in self.accounts.values())
             sync = sync or ((pressing or self._unsynced) and now > self._synced_at + SYNC_SECONDS)
-            if pressing or sync or now > self._committed_at + IDLE_SECONDS:
+            if pressing or sync or now > self._committed_at + idle_seconds:
                 self._committed_at, self._synced_at = now, now if sync else self._synced_at
                 self._unsynced = not sync and (pressing or self._unsynced)
                 self._commit(sync, 0 if closing else NUMBERS_AHEAD)
@@ -91,7 +91,7 @@ class Recorder:
             if not self._claim.is_locked:
                 self._take_claim(0)
             self._database.write(changes, sync=sync)
-        except (sqlite3.Error, OSError, CilError) as error:
+        except (sqlite3.Error, OSError, ValueError, CilError) as error:
             for name, (_, news) in changes.items():
                 self.accounts[name].give_back(news)
             if _is_damage(error):
@@ -109,7 +109,7 @@ class Recorder:
     def _read(self) -> dict[str, Standing]:
         try:
             return self._database.read()
-        except (sqlite3.Error, OSError, Unusable) as error:
+        except (sqlite3.Error, OSError, ValueError, Unusable) as error:
             if not (_is_damage(error) and self._set_aside(error, "The totals start at 0")):
                 # To write later would put this run's totals in place of those that could not be read.
                 self._given_up = True

@@ -17,7 +17,7 @@ class Mosquitto:
     """With a password, and TLS on a second port. It keeps nothing through a restart."""
 
     def __init__(self, folder):
-        self._folder, self.log, self.process = folder, folder / "mosquitto.log", None
+        self._folder, self.process = folder, None
         with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
             self.port, self.tls_port = first.getsockname()[1], second.getsockname()[1]
         certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem"
@@ -32,9 +32,9 @@ class Mosquitto:
         )
 
     def start(self):
-        with self.log.open("w") as file:
+        with (log := self._folder / "mosquitto.log").open("w") as file:
             self.process = subprocess.Popen([MOSQUITTO, "-c", "mosquitto.conf"], cwd=self._folder, stderr=file)
-        until(lambda: "running" in self.log.read_text())
+        until(lambda: "running" in log.read_text())
 
     def kill(self):
         self.process.kill()

@@ -4,11 +4,10 @@ import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from runtime.server.harness import until
+from runtime.server.harness import gravel, until
 from support import RED, toy_step
 
 from cil.runtime.answers.predictor import LoadedStep
@@ -28,18 +27,17 @@ COVERED = np.zeros((48, 64, 3), np.uint8)
 
 
 def scene(corner=None):
-    pixels = np.full((48, 64, 3), 30, np.uint8)
+    pixels = gravel()
     if corner:
         pixels[corner[1] : corner[1] + 8, corner[0] : corner[0] + 8] = RED
     return pixels
 
 
 class Rig:
-    def __init__(self, model, view, settings):
+    def __init__(self, model, view, account, settings):
         self._frames, self._results, self._time = queue.Queue(), queue.Queue(), 0.0
-        self.camera = Camera(
-            CameraConfig("rig", Source("rig", self._read, rate=1000), view, **{"trigger_timeout": 60} | settings)
-        )
+        config = CameraConfig("rig", Source("rig", self._read, rate=1000), view, **{"trigger_timeout": 60} | settings)
+        self.camera = Camera(config, account)
         self.camera.results.subscribe(self._results.put)
         self.answers, self.reuses, self.engine_free = [], [], threading.Event()
         self.camera.triggers.answers.subscribe(self.answers.append)
@@ -69,10 +67,9 @@ class Rig:
 
 
 @contextmanager
-def rigged(model, layout, region=None, **settings):
-    """The toy model never declines, so here it cannot judge a black frame."""
+def rigged(model, layout, region=None, account=None, **settings):
     rig, stop, predict = (
-        Rig(model, CameraView(region or Region(), layout), settings),
+        Rig(model, CameraView(region or Region(), layout), account, settings),
         threading.Event(),
         LoadedStep.predict,
     )
@@ -80,8 +77,7 @@ def rigged(model, layout, region=None, **settings):
     def watched(step, frame, reuse, clock):
         rig.reuses.append(reuse)
         rig.engine_free.wait(60)
-        prediction = predict(step, frame, reuse, clock)
-        return prediction if frame.any() else replace(prediction, verdict="cannot judge", reason="Dark.")
+        return predict(step, frame, reuse, clock)
 
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(3) as pool:
         patch.setattr(LoadedStep, "predict", watched)

@@ -1,6 +1,7 @@
 """A camera on its own, without a server. Each frame is handed over when the one before it has its result."""
 
 import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.scenes.layout import Line
 from cil.runtime.sinks.findings import describe_result
 from cil.runtime.sinks.readings import readings
+from cil.runtime.sinks.records.recorder import Recorder
 from cil.runtime.video.feed import Feed
 from cil.runtime.video.sources import parse_source
 
@@ -57,6 +59,18 @@ def test_an_outage_ends_tracks_so_a_like_object_beyond_the_line_does_not_cross(t
     assert results[-1].tally.lines[0].forward == {"red": 0}
 
 
+def test_an_object_that_rests_in_a_zone_enters_once_through_an_outage_and_a_restart(tmp_path):
+    for run in range(2):
+        with (
+            closing(Recorder(tmp_path, ["rig"])) as recorder,
+            rigged(tmp_path / str(run), ALL, account=recorder.accounts["rig"]) as rig,
+        ):
+            for _ in range(2):
+                zone = [rig.show(scene((20, 20))) for _ in range(3)][-1].tally.zones[0]
+                assert (zone.counts, zone.entries) == ({"red": 1}, {"red": 1})
+                rig.cut()
+
+
 def test_a_covered_camera_says_so_gives_no_count_and_recovers(tmp_path):
     def counts():
         return {reading.value for reading in readings(rig.camera) if reading.measure == "count"}
@@ -66,8 +80,10 @@ def test_a_covered_camera_says_so_gives_no_count_and_recovers(tmp_path):
         glimpse = describe_result(rig.show(COVERED, 0.3))
         assert (glimpse["state"], glimpse["verdict"], glimpse["counts"], counts()) == ("live", None, {}, {1})
         event = [describe_result(rig.show(COVERED, 0.3)) for _ in range(4)][-1]
-        assert (event["verdict"], event["reason"], event["counts"], event["zones"]) == ("cannot judge", "Dark.", {}, [])
-        assert (rig.camera.condition, counts()) == (("cannot judge", "Dark."), {None})
+        assert (event["verdict"], event["counts"], event["zones"]) == ("cannot judge", {}, [])
+        assert (rig.camera.condition, counts()) == (("cannot judge", event["reason"]), {None}) and "dark" in event[
+            "reason"
+        ]
         results = [rig.show(scene((20, 20)), 0.3) for _ in range(9)]
         assert [result.state for result in results] == ["cannot judge"] * 6 + ["live"] * 3
         assert [result.tally is None for result in results] == [True] * 6 + [False] * 3

@@ -6,15 +6,17 @@ import signal
 import socket
 from itertools import islice
 
-import numpy as np
+import paho.mqtt.client as paho
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from runtime.server.harness import png, serving, until
+from runtime.server.harness import gravel, png, serving, until
 from support import GREEN, RED, toy_step
 
+from cil.runtime.cameras.broker import Broker
 from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.history import rename
+from cil.runtime.sinks.topics import client_id
 
 HOSTILE = 'a/+#%"b'
 SITE = """\
@@ -23,6 +25,7 @@ cameras:
     source: door.png
     zones:
       left/#: [[0, 0], [32, 0], [32, 48], [0, 48]]
+    trigger_timeout: 60
     rules:
       nothing: {more_than: 0}
   yard:
@@ -34,7 +37,7 @@ cameras:
 
 
 def show(path, *lefts):
-    pixels = np.zeros((48, 64, 3), np.uint8)
+    pixels = gravel()
     for left in lefts:
         pixels[10:34, left : left + 8] = RED
     path.with_name("next").write_bytes(png(pixels))
@@ -107,10 +110,10 @@ def test_a_stream_is_opened_while_a_silent_one_is_still_awaited(site):
                 first.recv(4096)
 
 
-def with_mqtt(site, port, *flags, **settings):
+def with_mqtt(site, port, **settings):
     settings = {"host": "127.0.0.1", "port": port, "username": "cil", "password": "hunter2"} | settings
     site.write_text(f"{SITE}mqtt: {json.dumps(settings)}\n")
-    return serving(site.with_name("model"), "--cameras", site, *flags)
+    return serving(site.with_name("model"), "--cameras", site)
 
 
 def test_counts_are_published_and_right_again_after_the_broker_was_killed(site, broker):
@@ -191,14 +194,13 @@ def test_mqtt_triggers_and_a_lost_cameras_counts(site, broker):
     assert "cil/door/verdict" not in retained and "door.png" in retained["cil/door/reason"]
 
 
-def test_the_will_of_a_half_closed_link_cannot_come_after_online(site, broker):
-    with with_mqtt(site, broker.port) as stuck:
+def test_the_will_of_a_half_closed_link_comes_before_online(site, broker):
+    earlier = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id(Broker("127.0.0.1")))
+    earlier.username_pw_set("cil", "hunter2")
+    earlier.will_set("cil/status", "offline", qos=1, retain=True)
+    earlier.connect("127.0.0.1", broker.port, keepalive=3600)
+    until(lambda: earlier.loop(0.1) or earlier.is_connected())  # and then it falls silent
+    with broker.client() as client, with_mqtt(site, broker.port):
         broker.until_it_retains({"cil/status": "online"})
-        stuck.process.send_signal(signal.SIGSTOP)  # its connection stays open at the broker
-        try:
-            with broker.client() as client, with_mqtt(site, broker.port, "--records", site.with_name("other")):
-                until(lambda: [item.payload for item in client.heard if item.topic == "cil/status"][2:])
-                heard = [item.payload for item in client.heard if item.topic == "cil/status"]
-        finally:
-            stuck.process.send_signal(signal.SIGCONT)
-    assert heard == [b"online", b"offline", b"online"] and "already connected" in broker.log.read_text()
+        heard = until(lambda: [item.payload for item in client.heard if item.topic == "cil/status"])
+    assert heard[0] == b"offline" and client_id(Broker("127.0.0.1", topic="other")) != client_id(Broker("127.0.0.1"))

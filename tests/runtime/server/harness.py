@@ -30,6 +30,11 @@ def flag(width=64, height=48):
     return np.array([(0, 0, 0), RED, GREEN, BLUE], np.uint8)[flag_labels(width, height)]
 
 
+def gravel():
+    """Background to the toy model, with the light and detail that any model needs to judge a picture."""
+    return np.random.default_rng(0).integers(20, 100, (48, 64, 1), np.uint8).repeat(3, axis=2)
+
+
 def flag_labels(width=64, height=48):
     return np.tile(np.arange(width) * 4 // width, (height, 1))
 

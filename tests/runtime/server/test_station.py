@@ -1,6 +1,7 @@
 """A real server that is triggered, stopped, killed and starved of disk. mbpoll is the independent Modbus client."""
 
 import csv
+import json
 import re
 import resource
 import shlex
@@ -9,21 +10,28 @@ import socket
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
-from runtime.server.harness import png, serving, until
+from runtime.server.harness import gravel, png, serving, until
 from support import RED, run_cil
 
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.history import redo, rename, undo
 
-RULES = "rules:\n  no red: {classes: red}\n"
+SITE = """\
+cameras:
+  camera:
+    source: part.png
+    trigger_timeout: 60
+    rules:
+      no red: {classes: red}
+"""
 ZONE = {"name": "bay", "points": [[0, 0], [64, 0], [64, 48], [0, 48]]}
 
 
 def show(path, red):
-    pixels = np.zeros((48, 64, 3), np.uint8)
-    pixels[10:34, 8:24] = RED if red else 0
+    pixels = gravel()
+    if red:
+        pixels[10:34, 8:24] = RED
     path.with_name("next").write_bytes(png(pixels))
     path.with_name("next").replace(path)
 
@@ -31,7 +39,7 @@ def show(path, red):
 @pytest.fixture
 def image(tmp_path):
     show(tmp_path / "part.png", red=False)
-    (tmp_path / "rules.yaml").write_text(RULES)
+    (tmp_path / "site.yaml").write_text(SITE)
     return tmp_path / "part.png"
 
 
@@ -45,7 +53,7 @@ def trigger(server):
 
 
 def test_a_trigger_judges_the_picture_that_is_there_when_it_comes(model, image):
-    with serving(model, "--source", image, "--zones", image.with_name("rules.yaml")) as server:
+    with serving(model, "--cameras", image.with_name("site.yaml")) as server:
         for number, red in enumerate((True, False, True), 1):
             show(image, red)
             assert trigger(server) == (number, "fail" if red else "pass")
@@ -107,8 +115,24 @@ def test_drawn_shapes_and_totals_outlast_restarts_renames_and_a_lost_camera(mode
         assert totals(server)["zones"][0]["name"] == "edited"
 
 
+def test_a_dark_picture_is_declined_in_every_reply(model, image):
+    image.write_bytes(png(gravel() // 50))
+    with serving(model, "--source", image) as server:
+        event = next(server.events())
+        (problem,) = server.status()["problems"]
+        assert (event["state"], event["verdict"], event["counts"]) == ("cannot judge", "cannot judge", {})
+        assert "dark" in problem and "cil_objects{" not in server.http.get("/metrics").text
+        assert [server.metric(f'cil_camera_{name}{{camera="camera"}}') for name in ("up", "cannot_judge")] == [0, 1]
+        assert server.http.post("/predict", content=image.read_bytes()).json()["reason"] == event["reason"]
+        tensor = {"name": "image", "datatype": "UINT8", "shape": [1, 8, 8, 3], "data": [0] * 192}
+        reply = server.http.post("/v2/models/cil/infer", json={"inputs": [tensor]}).json()
+        assert json.loads(reply["parameters"]["verdicts"])[0]["verdict"] == "cannot judge"
+        show(image, red=True)
+        until(lambda: next(server.events())["counts"] == {"red": 1})
+
+
 def test_a_full_disk_stops_no_verdict_and_loses_none_once_it_has_room(model, image):
-    flags = ("--source", image, "--zones", image.with_name("rules.yaml"))
+    flags = ("--cameras", image.with_name("site.yaml"))
     with serving(model, *flags) as server:
         limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
@@ -135,13 +159,13 @@ def test_mbpoll_triggers_reads_and_cannot_write_results(model, image):
         )
 
     def part(number):
+        until(lambda: mbpoll(1) == [1])
         assert mbpoll(0, 0, 1) == [] and mbpoll(1, 1) == [1] and mbpoll(0, 0, 0) == []
         until(lambda: mbpoll("3:int") == [number])
         return mbpoll(3, 2, count=2), mbpoll(1, 4, count=3)
 
-    rules = "    rules:\n      no red: {classes: red}\n"
     site = image.with_name("site.yaml")
-    site.write_text(f"cameras:\n  belt:\n    source: part.png\n{rules}  away:\n    source: missing\nmodbus: 0\n")
+    site.write_text(f"{SITE}  away:\n    source: missing\nmodbus: 0\n")
     with serving(model, "--cameras", site) as server:
         port = server.status()["modbus_port"]
         assert part(1) == ([1, 0], [1, 0, 0])
