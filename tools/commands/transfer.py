@@ -9,7 +9,7 @@ import typer
 from cil.runtime.errors import CilError
 from cil.runtime.wording import some
 from cil.tools.commands.history import print_change
-from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption
+from cil.tools.console import DEFAULT_MODEL, JsonOption, ModelOption, print_note
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def pack(
         bool, typer.Option("--no-backbone", help="Leave out the backbone, for a receiver that has it.")
     ] = False,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Pack even a prototype that has only one image behind it, without asking.")
+        bool, typer.Option("--yes", help="Do not ask before packing a prototype that has only one image behind it.")
     ] = False,
     model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
@@ -50,12 +50,15 @@ def pack(
 
 
 def _ask_about(names: list[str]) -> None:
+    """A script has nobody to ask, and may be the model's backup, which must not stop after a correction."""
     risk = (
         f"A prototype of {some(names)} has only one image behind it. It holds no pixels, but whoever gets "
         "the pack could work out something of that image."
     )
-    if not (sys.stdin.isatty() and typer.confirm(f"{risk} Pack it?", err=True)):
-        raise CilError(f"{risk} No pack was written. Teach it from more images, or add --yes to pack it as it is.")
+    if not (sys.stdin and sys.stdin.isatty()):
+        print_note(risk)
+    elif not typer.confirm(f"{risk} Pack it?", err=True):
+        raise CilError("No pack was written. Answer y, or give --yes.")
 
 
 @app.command()

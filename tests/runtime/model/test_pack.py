@@ -118,8 +118,8 @@ def test_the_same_step_of_another_day_takes_the_packs_identity(sender, receiver,
     assert receiver.load().hash != step.hash == install(packed(sender), receiver)[0].hash
 
 
-@pytest.mark.parametrize(("flags", "typed"), [([], None), (["--yes"], None), ([], "y"), ([], "n")])
-def test_a_prototype_of_one_image_is_packed_only_with_consent(sender, tmp_path, flags, typed):
+@pytest.mark.parametrize(("flags", "typed"), [([], None), (["--yes"], "n"), ([], "y"), ([], "n")])
+def test_a_prototype_of_one_image_is_asked_about_on_a_terminal_and_told_to_a_script(sender, tmp_path, flags, typed):
     step = sender.load()
     with sender.writing() as writer:
         writer.commit(Store(step.manifest, step.tensors | {"rows/images": np.uint32([10, 1])}), {})
@@ -128,9 +128,9 @@ def test_a_prototype_of_one_image_is_packed_only_with_consent(sender, tmp_path, 
     command = cil_command("pack", "--model", sender.path, "--out", tmp_path / "a.cilpack", *flags, torch=False)
     result = subprocess.run(command, stdin=terminal if typed else subprocess.DEVNULL, capture_output=True, text=True)
     os.close(keyboard), os.close(terminal)
-    agreed = bool(flags) or typed == "y"
+    agreed = typed != "n" or bool(flags)
     assert (result.returncode, (tmp_path / "a.cilpack").exists()) == (0 if agreed else 2, agreed)
-    assert agreed or ("'red' has only one image" in result.stderr and "--yes" in result.stderr)
+    assert ("'red' has only one image" in result.stderr) == (not flags)
 
 
 def test_install_mends_a_damaged_model(sender, receiver):
