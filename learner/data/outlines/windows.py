@@ -62,7 +62,7 @@ def shared_crops(whole: Window, boxes: Sequence[Box]) -> Iterator[tuple[Window, 
     while waiting:
         first = next(iter(waiting))
         is_small = not whole.serves(boxes[first], waiting[first])
-        windows = [whole.crop_for(boxes[first], place) for place in product(_PLACES, repeat=2)] if is_small else [whole]
+        windows = [whole.crop_for(boxes[first], place) for place in product(_PLACES, _PLACES)] if is_small else [whole]
         served = (
             [at for at, wanted in waiting.items() if at == first or window.serves(boxes[at], wanted)]
             for window in windows
