@@ -1,4 +1,4 @@
-"""The head graph of a classifier of the mixture method. docs/classification.md has the formulas."""
+"""The head graph of a classifier of the mixture method. docs/development/classifier.md has the formulas."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ class Familiarity:
     means: Array  # [C, D]
     limits: Array  # [C] the squared distance from each mean at which the odds are even
     temperature: float
+    unknown_ratio: float | None = None  # beyond this many times every limit, the answer is "unknown"
 
 
 def classification_head(
@@ -48,9 +49,13 @@ def classification_head(
         logits = graph.op("Concat", logits, none_of_them, axis=1)
     probabilities = graph.slice(graph.op("Softmax", logits, axis=1), 1, 0, len(values))
     score = graph.op("ReduceMax", probabilities, graph.ints(1), keepdims=0)
-    if unknown is not None:
+    far = None
+    if unknown:
         nearest = graph.op("ReduceMin", _squared_distances(graph, whitened, means), graph.ints(1), keepdims=0)
         far = graph.op("Greater", nearest, unknown**2)
+    elif familiarity and familiarity.unknown_ratio:
+        far = graph.op("Greater", graph.op("Squeeze", ratio, graph.ints(1)), familiarity.unknown_ratio)
+    if far:
         labels = graph.op("Where", far, graph.constant(0, np.int32), labels)
         score = graph.op("Where", far, 0.0, score)
     graph.output("labels", labels, np.int32, ["N"])

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from cil.export.graphs.graph import Graph
 from cil.export.graphs.vit import patch_grid
-from cil.runtime.arrays import Array
+from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.manifest import Settings
 
 SIGNATURE_WIDTH = 256
+DISCOUNT_RANGE = (0.7, 1.4)  # of a picture's mean distance. So bounded, it cannot excuse a part that is all wrong
+# The backbone hardly tells colours apart, so a good patch also has its green less red, and less blue, in steps of 3.
+COLOURS = np.array([[-1, 1, 0], [0, 1, -1]], np.float32) / 3
 _QUARTERS = 4
 _VIEW, _GOOD = "head/view", "head/unfamiliarity"  # the prefixes of their nodes
 _OUTPUTS = ("view", "unfamiliar", "unfamiliarity")
@@ -19,13 +22,13 @@ _OUTPUTS = ("view", "unfamiliar", "unfamiliarity")
 
 @dataclass(frozen=True)
 class GoodWeights:
-    """The twin of what uses them is `GoodParts.distances`, in learner/mixture/familiarity/good_parts.py."""
+    """The twin of what uses them is `GoodParts.score`, in learner/mixture/familiarity/good_parts.py."""
 
     origin: Array  # [D]
-    unit: Array  # [D]
-    damping: Array  # [A, D]
-    prototypes: Array  # [G, D] whitened
-    limits: Array  # [G] the distance from each at which a patch's unfamiliarity is 1
+    scale: Array  # [D]
+    prototypes: Array  # [G, D] less the origin, and scaled
+    reach: Array  # [G] divides the distances from each
+    threshold: float
     worst: int  # patches, whose mean is the picture's unfamiliarity
 
 
@@ -37,6 +40,8 @@ def with_familiarity(head: bytes, settings: Settings, has_views: bool, good: Goo
         kept = [item for item in items if not item.name.startswith((_VIEW, _GOOD)) and item.name not in _OUTPUTS]
         del items[:]
         items.extend(kept)
+    if good and all(item.name != "image" for item in graph.input):
+        graph.input.append(helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", *settings.size[::-1], 3]))
     parts = ([_view_graph(settings)] if has_views else []) + ([_good_graph(good, settings)] if good else [])
     for part in parts:
         added = onnx.load_from_string(part.serialize()).graph
@@ -58,6 +63,24 @@ def signature_of(features: Array, settings: Settings) -> Array:
         return features[:, -SIGNATURE_WIDTH:]
     pooled = _quarter_means(settings) @ features[..., -SIGNATURE_WIDTH // _QUARTERS :]
     return np.asarray(pooled.reshape(len(features), SIGNATURE_WIDTH))
+
+
+def with_colours(features: Array, picture: Pixels, settings: Settings) -> Array:
+    """[patches, D] to [patches, D + 2], for a picture at the model's size."""
+    rows, columns = _patch_means(settings)
+    planes = (picture @ COLOURS.T).transpose(2, 0, 1)
+    return np.hstack([features, (rows @ planes @ columns.T).reshape(len(COLOURS), -1).T])
+
+
+def _patch_means(settings: Settings) -> tuple[Array, Array]:
+    """[rows, H] and [columns, W], which average the pixels of each row and column of patches."""
+
+    def means(pixels: int, patches: int) -> Array:
+        members = np.arange(pixels) * patches // pixels == np.arange(patches)[:, None]
+        return (members / members.sum(1, keepdims=True)).astype(np.float32)
+
+    across, down = patch_grid(settings.size)
+    return means(settings.size[1], down), means(settings.size[0], across)
 
 
 def _quarter_means(settings: Settings) -> Array:
@@ -86,20 +109,19 @@ def _view_graph(settings: Settings) -> Graph:
 def _good_graph(good: GoodWeights, settings: Settings) -> Graph:
     """Offsets are scaled to a length near 1 before anything is squared, so every number also fits in FP16."""
     graph, (across, down) = Graph(_GOOD), patch_grid(settings.size)
-
-    def stored(values: Array) -> str:
-        return graph.op("Cast", graph.constant(values, np.float16), to=TensorProto.FLOAT)
-
-    x = graph.op("Mul", graph.op("Sub", "features", good.origin), 1 / (good.unit * len(good.unit) ** 0.5))
-    if len(good.damping):
-        damping = stored(good.damping)
-        along = graph.op("MatMul", x, graph.op("Transpose", damping))
-        x = graph.op("Sub", x, graph.op("MatMul", along, damping))
-    prototypes = good.prototypes.astype(np.float16).astype(np.float32)
-    lengths = graph.op("Add", graph.op("ReduceSumSquare", x, graph.ints(2)), np.square(prototypes).sum(1))
-    squared = graph.op("Add", lengths, graph.op("MatMul", x, stored(-2 * prototypes.T)))  # [N, patches, G]
-    nearest = graph.op("ReduceMin", graph.op("Mul", squared, good.limits**-2.0), graph.ints(2), keepdims=0)
-    distances = graph.op("Sqrt", graph.op("Relu", nearest))
+    rows, columns = _patch_means(settings)
+    means = graph.op("MatMul", rows, graph.op("MatMul", graph.planes("image"), columns.T))  # [N, 3, rows, columns]
+    means = graph.op("Transpose", graph.op("Reshape", means, graph.ints(0, 3, -1)), perm=[0, 2, 1])
+    x = graph.op("Concat", "features", graph.op("MatMul", means, COLOURS.T), axis=2)
+    x = graph.op("Mul", graph.op("Sub", x, good.origin), good.scale)
+    doubled = (-2 * good.prototypes.T).astype(np.float16)
+    products = graph.op("MatMul", x, graph.op("Cast", graph.constant(doubled, np.float16), to=TensorProto.FLOAT))
+    lengths = np.square(doubled.astype(np.float32) / 2).sum(0)
+    squared = graph.op("Add", graph.op("Add", graph.op("ReduceSumSquare", x, graph.ints(2)), lengths), products)
+    nearest = graph.op("ReduceMin", graph.op("Mul", squared, good.reach**-2.0), graph.ints(2), keepdims=0)
+    distances = graph.op("Sqrt", graph.op("Relu", nearest))  # [N, patches]
+    discount = graph.op("Sqrt", graph.op("Clip", graph.op("ReduceMean", distances, graph.ints(1)), *DISCOUNT_RANGE))
+    distances = graph.op("Div", distances, graph.op("Mul", discount, good.threshold))
     worst = graph.op("TopK", distances, graph.ints(good.worst), axis=1)
     graph.output("unfamiliarity", graph.op("ReduceMean", worst, graph.ints(1), keepdims=0), np.float32, ["N"])
     graph.output(

@@ -6,12 +6,11 @@ Classes are learned by the segmenter or the classifier. Views and good parts are
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from cil.learner.method import Edit, Outcome, Step
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.classifier.step import learn_classification
+from cil.learner.mixture.classifier.step import learn_classification, with_ratios
 from cil.learner.mixture.edits import adjusting, forgetting, merging
 from cil.learner.mixture.edits.merge_plan import MergePlan
 from cil.learner.mixture.familiarity.absorbing import Absorber
@@ -49,20 +48,28 @@ def learn(step: Step) -> Outcome:
 
 
 def adjust(edit: Edit) -> Outcome:
-    return _keeping(edit, edit.previous.tensors, adjusting.adjust)
+    return _keeping(edit, edit.previous.tensors, _adjust_classes)
 
 
 def forget(edit: Edit, value: int) -> Outcome:
-    return _keeping(edit, edit.previous.tensors, lambda edit: forgetting.forget(edit, value))
+    def forget_class(edit: Edit) -> Outcome:
+        return with_ratios(forgetting.forget(edit, value), edit.manifest, edit.previous.tensors)
+
+    return _keeping(edit, edit.previous.tensors, forget_class)
 
 
 def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
+    def merge_classes(edit: Edit) -> Outcome:
+        return with_ratios(merging.merge(edit, other, plan), edit.manifest, edit.previous.tensors, other.tensors)
+
     ours, theirs = (Familiar.from_tensors(model.tensors) for model in (edit.previous, other))
     share = plan.record.good / max(1, sum(step.good for step in other.manifest.steps))
-    absorber = Absorber(GoodTuning(), edit.manifest.settings.min_images, torch.Generator().manual_seed(edit.seed))
-    return _keeping(
-        edit, ours.merged(theirs, share, absorber).to_tensors(), lambda edit: merging.merge(edit, other, plan)
-    )
+    both = ours.merged(theirs, share, Absorber.of(edit.manifest.settings, GoodTuning(), edit.seed))
+    return _keeping(edit, both.to_tensors(), merge_classes)
+
+
+def _adjust_classes(edit: Edit) -> Outcome:
+    return with_ratios(adjusting.adjust(edit), edit.manifest, edit.previous.tensors)
 
 
 def _keeping(edit: Edit, tensors: Mapping[str, Array], change: Callable[[Edit], Outcome]) -> Outcome:
@@ -79,13 +86,13 @@ def _learn_classes(step: Step, watcher: Watcher) -> Outcome:
         edit = Edit(
             step.manifest, step.previous, step.device, step.progress, step.seed, step.tensor_budget, step.resident
         )
-        return adjusting.adjust(edit)
+        return _adjust_classes(edit)
     if step.data.task == "classification":
         return learn_classification(step, backbone, replay=replay, watch=watcher.see)
 
     def watch(features: Tensor, view: View) -> None:
         if not view.cut.is_zoomed:
-            watcher.see(features, view.number)
+            watcher.see(features, view.image, view.number)
 
     return learn_segmentation(step, backbone, replay=replay, watch=watch)
 

@@ -45,16 +45,15 @@ SCHEMAS: dict[str, TensorSchema] = {
 # Each is whole or absent. The letters of the method's own tensors keep their sizes, and any other is the group's own.
 OPTIONAL_GROUPS: dict[str, tuple[TensorSchema, ...]] = {
     "mixture": (
-        {  # Good parts. A prototype is centre × scale × unit + mean
-            "good/centre": ("int8", "GD"),
+        {  # Good parts. A prototype is centre × scale × unit + mean: a feature, and two colours
+            "good/centre": ("int8", "GF"),
             "good/scale": ("float32", "G"),
             "good/count": ("float32", "G"),  # how many patches stand behind it
             "good/images": ("uint32", "G"),
             "good/reach": ("float32", "G"),  # 0, or for a place that was accepted, what divides distances from it
-            "good/axes": ("int8", "AD"),
-            "good/axis_scale": ("float32", "A"),
-            "good/mean": ("float16", "D"),
-            "good/unit": ("float16", "D"),
+            "good/mean": ("float16", "F"),
+            "good/unit": ("float16", "F"),
+            "good/weight": ("float16", "F"),  # of each channel in a distance
             "good/scores": ("float32", "S"),  # one for each image that was held out
         },
         {  # The views that the model can judge

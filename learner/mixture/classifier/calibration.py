@@ -1,12 +1,15 @@
-"""How sure a classifier may be, from its class means and their counts. docs/classification.md derives it.
+"""How sure a classifier may be, from its class means and their counts. docs/development/classifier.md derives it.
 
 Features have a mean square of 1, so what a class's mean lacks of that length is the class's variance.
 """
 
+import numpy as np
 from torch import Tensor
 
 from cil.export.graphs.classifier import Familiarity
+from cil.learner.mixture.held_out import upper_bound
 from cil.learner.mixture.memory.statistics import Memory
+from cil.runtime.arrays import Array
 
 # A class's images vary along far fewer directions than a feature has channels. Whitening evens out more of them.
 PLAIN_DIMENSIONS, WHITENED_DIMENSIONS = 45, 180
@@ -14,6 +17,8 @@ _HALF_WHITENED = 120  # images a class
 _PRIOR_VARIANCE = 0.5  # midway between identical images and unrelated ones
 _PRIOR_ODDS = 9  # that an image is of a known class
 _LEAST_RELIABILITY = 0.1
+_FALSE_UNKNOWNS = 2  # percent of the images of known classes, at most
+RATIOS, KEPT_RATIOS = "unknown/scores", 128
 
 
 def temperature_of(memory: Memory) -> float:
@@ -34,6 +39,23 @@ def familiarity_of(memory: Memory) -> Familiarity:
     temperature = 2 / PLAIN_DIMENSIONS
     limits = means.shape[1] * (to_own * to_unrelated).sqrt() * _PRIOR_ODDS**temperature
     return Familiarity(means.numpy(), limits.numpy(), temperature)
+
+
+def unknown_ratio(held_out: Array) -> float:
+    """How far beyond its limit a class still reaches, from the ratios of held-out images to their nearest limit.
+
+    It is never under 1, since the held-out images of some classes say little of the others.
+    """
+    if len(held_out) < 2:
+        return 1.0
+    return max(1.0, min(upper_bound(held_out.clip(1e-6), _FALSE_UNKNOWNS), float(held_out.max())))
+
+
+def pooled_ratios(*samples: Array) -> Array:
+    """At most `KEPT_RATIOS`, evenly ranked. One that both models of a merge hold counts once."""
+    ratios = np.unique(np.concatenate(samples).astype(np.float32))
+    kept = min(len(ratios), KEPT_RATIOS)
+    return np.asarray(ratios[((np.arange(kept) + 0.5) * len(ratios) / max(kept, 1)).astype(int)])
 
 
 def _reliability(memory: Memory) -> float:

@@ -7,52 +7,66 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cil.learner.mixture.classifier.discriminant import Discriminant
+from cil.learner.mixture.held_out import copy_groups, deal
 from cil.learner.mixture.memory.statistics import Memory
+from cil.runtime.arrays import Array
 from cil.runtime.model.manifest import Manifest
 
 FOLDS = 5
-MOST_IMAGES = 50  # of a class, so that memory does not grow with the images
+MOST_IMAGES = 500  # of a class, so that memory does not grow with the images
 
 
 class CrossValidation:
     def __init__(self, values: Sequence[int], image_counts: Sequence[int]) -> None:
         self._values, self._image_counts = values, image_counts
-        self._folds: list[list[tuple[Tensor, int]]] = [[] for _ in range(FOLDS)]
+        self._features: list[list[Tensor]] = [[] for _ in values]
 
     def sampling(self, features: Iterable[tuple[Tensor, int]]) -> Iterator[tuple[Tensor, int]]:
         """Passes on each feature and its class's place in `values`, and keeps an even sample of them."""
         seen: Counter[int] = Counter()
         for feature, place in features:
-            number, total = seen[place], self._image_counts[place]
-            if number * MOST_IMAGES % total < MOST_IMAGES:
-                # Neighbouring files share a fold, since they often show the same object.
-                self._folds[number * FOLDS // total].append((feature.cpu(), self._values[place]))
+            if seen[place] * MOST_IMAGES % self._image_counts[place] < MOST_IMAGES:
+                self._features[place].append(feature.half().cpu())
             seen[place] += 1
             yield feature, place
 
-    def accuracies(self, memory: Memory, manifest: Manifest) -> dict[int, float]:
-        """In percent, by mask value. `memory` has one row a class, and holds the sampled features.
+    def results(self, memory: Memory, manifest: Manifest) -> tuple[dict[int, float], Array]:
+        """The accuracy in percent by mask value, and each held-out image's ratio to its nearest class's limit.
 
-        A class of one image cannot spare it, and a class without competitors cannot be wrong. Neither is judged.
+        `memory` has one row a class, and holds the sampled features.
+        A class of one image cannot spare it, and a class without competitors cannot be wrong. Neither has an accuracy.
         """
-        if len(memory.prototypes) == 1:
-            return {}
-        judged = set(memory.prototypes.value[memory.prototypes.count >= 2].tolist())
         right: Counter[int] = Counter()
         asked: Counter[int] = Counter()
-        for fold in self._folds:
-            if not (held_out := [(feature, value) for feature, value in fold if value in judged]):
-                continue
-            features = torch.stack([feature for feature, _ in held_out])
-            truth = torch.tensor([value for _, value in held_out])
-            answers = Discriminant.of_model(without(memory, features, truth), manifest)(features)
-            right.update(truth[answers == truth].tolist())
+        ratios = [torch.zeros(0)]
+        for features, truth in self._folds(memory):
+            classifier = Discriminant.of_model(without(memory, features, truth), manifest)
+            right.update(truth[classifier(features) == truth].tolist())
             asked.update(truth.tolist())
-        return {value: 100 * right[value] / asked[value] for value in sorted(asked)}
+            ratios.append(classifier.ratios(features))
+        accuracies = {value: 100 * right[value] / asked[value] for value in sorted(asked)}
+        return accuracies if len(memory.prototypes) > 1 else {}, torch.cat(ratios).numpy()
+
+    def _folds(self, memory: Memory) -> Iterator[tuple[Tensor, Tensor]]:
+        """The features and mask values of each. Near copies share a fold, or each would vouch for the other."""
+        judged = set(memory.prototypes.value[memory.prototypes.count >= 2].tolist())
+        classes = {
+            value: torch.stack(features)
+            for value, features in zip(self._values, self._features, strict=True)
+            if value in judged and features
+        }
+        if not classes:
+            return
+        features = torch.cat(list(classes.values()))
+        values = torch.cat([torch.full((len(own),), value) for value, own in classes.items()])
+        folds = np.concatenate([deal(copy_groups(own.float().numpy(), least=2), FOLDS) for own in classes.values()])
+        for fold in np.unique(folds):
+            yield features[folds == fold].float(), values[folds == fold]
 
 
 def without(memory: Memory, features: Tensor, values: Tensor) -> Memory:

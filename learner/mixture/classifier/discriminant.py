@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from cil.export.graphs.classifier import LEAST_SQUARED_DISTANCE, Familiarity, classification_head
-from cil.learner.mixture.classifier.calibration import familiarity_of, temperature_of
+from cil.learner.mixture.classifier.calibration import RATIOS, familiarity_of, temperature_of, unknown_ratio
 from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.recipe import Recipe
 from cil.runtime.arrays import Array
@@ -31,6 +31,15 @@ class Discriminant:
     temperature: float
     familiarity: Familiarity
     unknown: float | None
+
+    @classmethod
+    def of_store(cls, tensors: Mapping[str, Array], manifest: Manifest) -> "Discriminant":
+        """As it is served. A store from an earlier release has no held-out ratios, and goes on giving a class."""
+        classifier = cls.of_model(Memory.from_tensors(tensors, torch.device("cpu")), manifest)
+        if manifest.settings.unknown is not None or RATIOS not in tensors:
+            return classifier
+        familiarity = replace(classifier.familiarity, unknown_ratio=unknown_ratio(tensors[RATIOS]))
+        return replace(classifier, familiarity=familiarity)
 
     @classmethod
     def of_model(cls, memory: Memory, manifest: Manifest) -> "Discriminant":
@@ -66,7 +75,15 @@ class Discriminant:
         whitened = (features - self.origin) @ self.whitening
         squared = torch.cdist(whitened, self.normalised_means).square().clamp(min=LEAST_SQUARED_DISTANCE)
         values = self.values[(self.log_priors - squared.log() / self.temperature).argmax(1)]
-        return values * (torch.cdist(whitened, self.means).amin(1) <= self.unknown) if self.unknown else values
+        if self.unknown:
+            return values * (torch.cdist(whitened, self.means).amin(1) <= self.unknown)
+        most = self.familiarity.unknown_ratio
+        return values * (self.ratios(features) <= most) if most else values
+
+    def ratios(self, features: Tensor) -> Tensor:
+        """[n, D] to [n]: the least ratio of the squared distance from a class to that class's limit."""
+        means, limits = torch.tensor(self.familiarity.means), torch.tensor(self.familiarity.limits)
+        return (torch.cdist(features, means).square() / limits).amin(1)
 
     def graph(self) -> bytes:
         return classification_head(

@@ -11,14 +11,15 @@ from cil.learner.method import Step
 from cil.learner.mixture.familiarity.absorbing import Absorber
 from cil.learner.mixture.familiarity.accepting import accepted
 from cil.learner.mixture.familiarity.good_parts import GoodParts
-from cil.learner.mixture.familiarity.threshold import odd_ones, threshold_of
 from cil.learner.mixture.familiarity.tuning import GoodTuning
-from cil.learner.mixture.folds import copy_groups, deal
+from cil.learner.mixture.held_out import copy_groups, deal, upper_bound
 from cil.runtime.answers.verdict import ADVISED_GOOD_IMAGES, LEAST_GOOD_IMAGES
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.model.manifest import Settings
 from cil.runtime.wording import some
+
+_LEAST_SCORE = 1.0  # that of an ordinary patch
 
 
 def worst_patches(patches: int, tuning: GoodTuning) -> int:
@@ -26,7 +27,20 @@ def worst_patches(patches: int, tuning: GoodTuning) -> int:
 
 
 def threshold(parts: GoodParts, settings: Settings, tuning: GoodTuning) -> float:
-    return threshold_of(parts.scores.numpy(), settings.false_rejects or tuning.false_rejects)
+    return upper_bound(parts.scores.clamp(min=_LEAST_SCORE).numpy(), settings.false_rejects or tuning.false_rejects)
+
+
+def odd_ones(scores: Array, groups: Array, tuning: GoodTuning) -> Array:
+    """Bool: the images that are far less like the others than those are like each other, with their copies.
+
+    A large group of alike images is a kind of part, and no accident.
+    """
+    logs = np.log(np.maximum(scores, _LEAST_SCORE))
+    by_group = np.bincount(groups, logs) / np.bincount(groups)
+    above = by_group - np.median(by_group)
+    deviation = 1.4826 * np.median(np.abs(above))  # of a normal distribution with this median deviation
+    is_far = above > max(np.log(tuning.odd_ratio), tuning.odd_deviations * deviation)
+    return np.asarray((is_far & (np.bincount(groups) <= tuning.odd_copies))[groups])
 
 
 class GoodStep:
@@ -34,7 +48,7 @@ class GoodStep:
 
     def __init__(self, step: Step, tensors: Mapping[str, Array], tuning: GoodTuning) -> None:
         self._step, self._tuning, self._settings = step, tuning, step.manifest.settings
-        self._absorber = Absorber(tuning, self._settings.min_images, torch.Generator().manual_seed(step.seed))
+        self._absorber = Absorber.of(self._settings, tuning, step.seed)
         self._parts, self._images = GoodParts.from_tensors(tensors), len(step.data.samples)
         self._batch: dict[int, Tensor] = {}
         self.odd: list[int] = []  # the places in the step of the images that were left out
@@ -67,7 +81,7 @@ class GoodStep:
             level = self._tuning.accepted_level * threshold(parts, self._settings, self._tuning)
             return accepted(parts, images, level, worst, self._tuning, self._settings.min_images)
         groups, scores = self._held_out(images, worst)
-        is_odd = odd_ones(scores, self._tuning) & self._may_be_odd(groups)
+        is_odd = odd_ones(scores, groups, self._tuning)
         self.odd += numbers[is_odd].tolist()
         parts = self._absorber.with_images(self._parts, [images[place] for place in np.flatnonzero(~is_odd)])
         # Copies tell no more than one of them does.
@@ -85,10 +99,6 @@ class GoodStep:
                 scores[place] = parts.score(images[place], worst)
         return groups, scores
 
-    def _may_be_odd(self, groups: Array) -> Array:
-        """Several alike images are a kind of part, and no accident."""
-        return np.asarray(np.bincount(groups)[groups] == 1)
-
     @property
     def notes(self) -> tuple[str, ...]:
         percent, held_out = self._settings.false_rejects or self._tuning.false_rejects, len(self.parts.scores)
@@ -96,8 +106,8 @@ class GoodStep:
         if self.odd:
             names = some(self._step.data.samples[number].name for number in self.odd)
             notes.append(
-                f"Left out as unlike the other good parts: {names}. Look at it. "
-                "If it is good, learn it by itself with --good."
+                f"Left out as unlike the other good parts: {names}. "
+                "If one is good after all, learn it by itself with --good."
             )
         if self._images >= LEAST_GOOD_IMAGES:
             advice = f" With {ADVISED_GOOD_IMAGES} or more, it is closer and catches more."

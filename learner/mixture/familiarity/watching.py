@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from cil.export.graphs.familiarity import signature_of
+from cil.export.graphs.familiarity import signature_of, with_colours
 from cil.learner.data.dataset import Sample
 from cil.learner.method import Step
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.familiarity.good_step import GoodStep
 from cil.learner.mixture.familiarity.views import Sighting
 from cil.runtime.answers.picture import Quality, measure
-from cil.runtime.arrays import Pixels
+from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.manifest import Settings
 from cil.runtime.prefetch import prefetch
 from cil.runtime.vision.images import resize_image
@@ -22,29 +23,29 @@ from cil.runtime.vision.tiles import Tile, cut_into_tiles
 class Watcher:
     def __init__(self, step: Step, good: GoodStep | None) -> None:
         self._step, self._good, self._settings = step, good, step.manifest.settings
-        self._tiles: list[Tensor] = []
-        self._seen: dict[int, Tensor] = {}  # signatures, by the image's place in the step
+        self._tiles: list[tuple[Array, Pixels]] = []
+        self._seen: dict[int, Array] = {}  # signatures, by the image's place in the step
 
-    def see(self, features: Tensor, number: int) -> None:
+    def see(self, features: Tensor, picture: Pixels, number: int) -> None:
         """The features of each image as it would be served, tile by tile. Images come in order."""
-        self._tiles.append(features.cpu())
+        self._tiles.append((features.float().cpu().numpy(), picture))
         if len(self._tiles) == len(_tiles(self._step.data.samples[number], self._settings)):
-            tiles, self._tiles = torch.stack(self._tiles), []
-            self._seen[number] = torch.tensor(signature_of(tiles.numpy(), self._settings).mean(0))
+            tiles, self._tiles = self._tiles, []
+            self._seen[number] = signature_of(np.stack([tile for tile, _ in tiles]), self._settings).mean(0)
             if self._good:
-                self._good.add(number, tiles)
+                self._good.add(number, torch.tensor(np.stack([with_colours(*tile, self._settings) for tile in tiles])))
 
     def see_all(self, backbone: Backbone) -> None:
         """For a step in which no class has a use for the features."""
-        for features, number in backbone.features(self._pictures()):
-            self.see(features, number)
+        for features, origin in backbone.features((item[0], item) for item in self._pictures()):
+            self.see(features, *origin)
 
     def sightings(self) -> list[Sighting]:
         """Without the odd ones among good parts."""
         numbers = sorted(self._seen.keys() - set(self._good.odd if self._good else ()))
         samples = [self._step.data.samples[number] for number in numbers]
         return [
-            Sighting(self._seen[number].numpy(), sample.size_wh, quality)
+            Sighting(self._seen[number], sample.size_wh, quality)
             for number, sample, quality in zip(numbers, samples, prefetch(_quality, samples), strict=True)
         ]
 

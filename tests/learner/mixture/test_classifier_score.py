@@ -10,11 +10,12 @@ import torch
 from scipy.stats import multivariate_t
 
 from cil import Learner, Predictor
-from cil.learner.mixture.classifier.calibration import PLAIN_DIMENSIONS
+from cil.learner.mixture.classifier.calibration import PLAIN_DIMENSIONS, pooled_ratios, unknown_ratio
 from cil.learner.mixture.classifier.cross_validation import MOST_IMAGES, CrossValidation, without
 from cil.learner.mixture.classifier.discriminant import Discriminant
 from cil.learner.mixture.classifier.step import class_statistics
 from cil.learner.mixture.memory.statistics import Memory
+from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.manifest import Manifest, Settings
 from cil.tools.scenes import write_classification
 
@@ -142,13 +143,22 @@ def test_taking_features_out_gives_the_statistics_of_the_rest():
 
 def fit_of(features, places):
     validation = CrossValidation((places.unique() + 1).tolist(), places.bincount().tolist())
-    return validation.accuracies(learned(features, places, validation), Manifest.empty(SETTINGS))
+    return validation.results(learned(features, places, validation), Manifest.empty(SETTINGS))[0]
 
 
 def test_classes_that_do_not_differ_fit_badly_although_their_own_images_are_told_apart():
     features, places = Classes(4, apart=0).draw(5)
     assert (Discriminant.of(learned(features, places), SETTINGS)(features) == places + 1).all()
     assert np.mean(list(fit_of(features, places).values())) < 50
+
+
+@pytest.mark.parametrize("copies", [4, 30])
+def test_near_copies_in_any_order_do_not_flatter_the_fit(copies):
+    classes = Classes(4, apart=0)
+    features, places = (part.repeat_interleave(copies, dim=0) for part in classes.draw(5))
+    order = torch.randperm(len(places), generator=classes.generator)
+    features = features + 0.03 * classes.noise(len(places))
+    assert np.mean(list(fit_of(features[order], places[order]).values())) < 50
 
 
 def test_the_fit_foretells_the_accuracy_on_new_images():
@@ -167,8 +177,24 @@ def test_what_cannot_be_judged_has_no_fit():
 def test_a_learned_model_is_sure_of_its_classes_and_not_of_noise(classifier, photos):
     predictor, noise = Predictor(classifier), np.random.default_rng(0).integers(0, 256, (56, 56, 3), np.uint8)
     assert np.median([predictor.predict(path).score for path in photos("ball", "crate", seed=1).glob("*/*")]) > 0.9
-    answer = predictor.predict(noise)
+    assert predictor.names[predictor.predict(noise).labels] == "unknown"
+    Learner(classifier).set_sensitivity("ball", 1)
+    assert Predictor(classifier).predict(noise).labels == 0
+    Learner(classifier).set_unknown("off")
+    answer = Predictor(classifier).predict(noise)
     assert answer.score < 0.1 and predictor.names[answer.labels] in ("ball", "crate")
+
+
+def test_the_threshold_for_unknown_makes_room_for_classes_whose_images_lie_far_out():
+    far_out = np.random.default_rng(0).lognormal(0, 0.1, (2, 2000))
+    assert np.mean(far_out[1] > unknown_ratio(pooled_ratios(far_out[0]))) == pytest.approx(0.02, abs=0.012)
+    assert unknown_ratio(pooled_ratios(far_out[0] / 3)) == unknown_ratio(pooled_ratios(far_out[0, :0])) == 1
+
+
+def test_a_class_of_two_single_images_is_stored_as_their_mean(classifier, photos):
+    for seed in (1, 2):
+        Learner(classifier).learn(photos("cone", count=1, seed=seed))
+    assert ModelFolder(classifier).load().tensors["rows/images"].tolist() == [6, 6, 2]
 
 
 def test_a_released_model_gets_the_score_with_its_next_step(tmp_path):
@@ -182,6 +208,7 @@ def test_a_released_model_gets_the_score_with_its_next_step(tmp_path):
 
 def test_a_step_reports_its_fit_and_a_sensitivity_outlasts_it(classifier, photos):
     learner, step = Learner(classifier), photos("cone")
+    learner.set_unknown("off")
     twin = shutil.copytree(classifier, classifier.with_name("twin"))
     noise = np.random.default_rng(0).integers(0, 256, (56, 56, 3), np.uint8)
     assert Learner(twin).learn(step).fit == {"cone": 100}
