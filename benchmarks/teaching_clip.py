@@ -137,7 +137,10 @@ def main() -> None:
             page.goto("about:blank")
             print("Three clicks: the car, Teach, and Keep it.")
             for number, cars in CARS_IN_FRAME.items():
-                boxes = [found["box"] for found in teacher.ask("POST", "/predict", files[number])["objects"]]
+                boxes = [
+                    (found["box"], found["score"])
+                    for found in teacher.ask("POST", "/predict", files[number])["objects"]
+                ]
                 print(f"Frame {number}: {len(boxes)} found, of {cars}: {boxes}", flush=True)
         if arguments.animation:
             camera.write_bytes(files[REPLAYED[0]])

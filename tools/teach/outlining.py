@@ -1,13 +1,17 @@
 """The worker's outlines."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import numpy as np
+from scipy import ndimage
+
 from cil.learner.data.outlines.boxes import sam_loader
 from cil.learner.data.outlines.outliner import Click, Outliner, Prompt
-from cil.runtime.arrays import Pixels
+from cil.runtime.arrays import Array, Pixels
 from cil.tools.teach.marks import Pointing, mask_runs
 from cil.tools.teach.messages import Setup
 
@@ -15,6 +19,15 @@ if TYPE_CHECKING:
     from cil.learner.data.outlines.sam import Sam
 
 FRAMES_KEPT = 8  # whose embeddings stay, at 4 MB for each view
+GAP_SHARE = 0.2  # of an outline's side: the widest gap between two pieces of one object
+
+
+def near_clicks(mask: Array, clicks: Sequence[Click]) -> Array:
+    """The outline model sometimes adds a part of a like object elsewhere, which would then be taught as this one."""
+    reach = 1 + round(GAP_SHARE * np.sqrt(mask.sum()))
+    groups, _ = ndimage.label(ndimage.maximum_filter(mask, size=reach))
+    clicked = {groups[int(y), int(x)] for x, y, inside in clicks if inside} - {0}
+    return mask & np.isin(groups, list(clicked)) if clicked else mask
 
 
 class Outlining:
@@ -37,7 +50,8 @@ class Outlining:
 
     def outline(self, frame_id: str, pixels: Pixels, pointing: Pointing) -> list[int]:
         prompt = Prompt(tuple(Click(*click) for click in pointing.clicks), pointing.box)
-        return mask_runs(self._outliner(frame_id, pixels).outline(prompt))
+        mask = self._outliner(frame_id, pixels).outline(prompt)
+        return mask_runs(mask if prompt.box else near_clicks(mask, prompt.clicks))
 
     def drop_frames(self, frame_ids: list[str]) -> None:
         for frame_id in frame_ids:

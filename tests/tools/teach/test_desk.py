@@ -8,10 +8,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from support import run_cil
 
 from cil import CilError
+from cil.learner.data.outlines.outliner import Click
 from cil.runtime.video.feed import Frame
 from cil.tools.teach import limits
 from cil.tools.teach.desk import Desk
 from cil.tools.teach.marks import FrameMarks, RunMask, decode, mask_runs
+from cil.tools.teach.outlining import near_clicks
 from cil.tools.teach.pictures import held_size
 from cil.tools.teach.recent import RecentFrames
 
@@ -87,6 +89,13 @@ def test_frames_are_bounded_in_number_and_bytes(side, room):
         desk.add(pixels)
     with pytest.raises(CilError, match="Teach these first"):
         desk.add(pixels)
+
+
+def test_a_click_keeps_the_pieces_of_its_own_object():
+    mask = np.zeros((40, 200), bool)
+    mask[:, :20] = mask[:, 23:40] = mask[:, 150:190] = True
+    assert np.array_equal(near_clicks(mask, [Click(5, 5)]), mask & (np.arange(200) < 40))
+    assert np.array_equal(near_clicks(mask, [Click(5, 5), Click(160, 5)]), mask)
 
 
 def test_a_large_photo_is_scaled_down():

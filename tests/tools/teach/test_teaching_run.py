@@ -288,7 +288,7 @@ def test_good_parts_are_collected_and_a_flagged_place_is_answered_with_one_click
             expect(page.locator("#good-known")).to_contain_text("10 pictures")
 
             show(odd)
-            page.locator("#suggestions li", has_text="Never seen").get_by_role(
+            page.locator("#suggestions li", has_text="Unfamiliar").get_by_role(
                 "button", name="It is fine"
             ).first.click()
             keep(page)

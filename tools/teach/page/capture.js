@@ -1,6 +1,6 @@
 // Getting pictures to teach from: freezing the live one, stepping back from it, and photos.
 import { fetchImage, forCamera, request } from "../../api.js";
-import { addFrame, canMark, command, isBusy, isServed, removeFrame, review } from "./desk.js";
+import { addFrame, canMark, command, isBusy, removeFrame, review } from "./desk.js";
 import { element, setText, show } from "../../dom.js";
 import { lesson, teaches } from "./labels.js";
 import { outlineNew } from "./marking.js";
@@ -110,7 +110,7 @@ export const invitationToTeach = {
   tool: () => (canFreeze() ? { tap: action(lesson() === "good" ? addGoodPicture : freeze) } : null),
   hint() {
     if (isBusy()) return "The model is being changed. The camera keeps running meanwhile.";
-    if (review()) return review().applied && isServed() ? "This is the result, live. Keep it, or take it back." : "";
+    if (review()) return state.shown?.picture.model_hash === state.teach.job.report?.model_hash ? "This is the result, live. Keep it, or take it back." : "";
     if (!canFreeze()) return freezing ? "Freezing…" : "";
     if (lesson() === "good") return "Put a good part in view, and click the picture to add it.";
     if (lesson() === "classification") return "Click the picture to freeze it, and then name it.";

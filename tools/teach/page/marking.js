@@ -4,12 +4,13 @@ import { markId, saveSoon } from "./desk.js";
 import { element } from "../../dom.js";
 import { classAt, fetchFound } from "./found.js";
 import { allMarks } from "./labels.js";
-import { contains, isEmpty, withChange, withStroke } from "./masks.js";
+import { area, contains, isEmpty, withChange, withStroke } from "./masks.js";
 import { action, state } from "../../state.js";
 import { scale } from "../../viewport.js";
 
 const UNDO_STEPS = 50;
 const SMALLEST_BOX = 3; // pixels
+const MOST_PIECES = 10; // that an object may have, each as large as the one that the model found
 let outlines = Promise.resolve();
 
 // What is under way: clicks that wait for their outline, a box or a stroke being dragged.
@@ -62,6 +63,14 @@ export const outlineNew = (frame, point, box = null, facts = {}) =>
     if (isEmpty(runs)) throw new Error("No object was found there. Drag a box around it, or use the brush.");
     put(frame, { ...newMark(frame, point, runs), ...pointing, outline: runs, whole: true, ...facts });
   });
+
+// What a model points to is often a piece of an object. A click finds all of it, or on a plain surface far too much.
+export async function outlineAround(frame, box, facts, point = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2]) {
+  const clicked = area(await inOrder(point, () => fetchOutline(frame, { clicks: [[...point, true]] })));
+  const boxed = (box[2] - box[0]) * (box[3] - box[1]);
+  const isObject = clicked > boxed / 2 && clicked < Math.min(MOST_PIECES * boxed, (frame.width * frame.height) / 3);
+  return outlineNew(frame, point, isObject ? null : box, facts);
+}
 
 const refine = (frame, point, inside) =>
   inOrder(point, async () => {

@@ -42,6 +42,16 @@ export function contains(runs, [x, y], { width }) {
   return found;
 }
 
+export const area = (runs) => runs.reduce((sum, length, index) => sum + (index % 2) * length, 0);
+
+// A pixel inside the mask, in the middle of one of its middle runs.
+export function innerPoint(runs, { width }) {
+  const middles = [];
+  forEachRun(runs, (start, end) => end > start && middles.push((start + end) >> 1));
+  const place = middles[middles.length >> 1];
+  return [place % width, Math.floor(place / width)];
+}
+
 export const topPoint = (runs, { width }) => [runs[0] % width, Math.floor(runs[0] / width)];
 
 // Applies to `runs` the change from one outline to the next, so that what was painted by hand stays.

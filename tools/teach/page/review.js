@@ -6,9 +6,10 @@ import { canTeach, command, isServed, review, untilIdle } from "./desk.js";
 import { findings, reviewedFrames } from "./findings.js";
 import { found } from "./found.js";
 import { lesson, nameKey, setLesson } from "./labels.js";
-import { outlineNew } from "./marking.js";
+import { outlineAround } from "./marking.js";
 import { DOUBT, tintResult } from "./result.js";
 import { drawFitted } from "./thumbnails.js";
+import { hasOutlines } from "./toolbar.js";
 
 const NOTABLE_FALL = 5; // points
 const MOST_OLD_CLASSES = 8;
@@ -25,7 +26,7 @@ async function backToMarks(method, path) {
 async function markLookalike({ frame, box, lookalike }) {
   state.frame = frame;
   await backToMarks("DELETE", "teach/review");
-  await outlineNew(frame, [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2], box, { name: lookalike });
+  await outlineAround(frame, box, { name: lookalike });
 }
 
 on("keep", async () => {
@@ -47,7 +48,7 @@ function renderFindings() {
       setText(row.querySelector("span"), finding.text);
       const [reveal, mark] = row.querySelectorAll("button");
       Object.assign(reveal, { hidden: !finding.frame || finding.frame === state.frame, onclick: action(() => (state.frame = finding.frame)) });
-      Object.assign(mark, { hidden: !finding.lookalike || !reveal.hidden, onclick: action(() => markLookalike(finding)) });
+      Object.assign(mark, { hidden: !finding.lookalike || !hasOutlines() || !reveal.hidden, onclick: action(() => markLookalike(finding)) });
     },
   });
 }

@@ -5,7 +5,8 @@ import { action, onUpdate, state, update } from "../../state.js";
 import { open } from "./capture.js";
 import { addFrame, canMark, command } from "./desk.js";
 import { setLesson } from "./labels.js";
-import { markPlace, outlineNew } from "./marking.js";
+import { markPlace, outlineAround, outlineNew } from "./marking.js";
+import { innerPoint } from "./masks.js";
 import { DOUBT } from "./result.js";
 import { teach } from "./teach-panel.js";
 import { drawFitted } from "./thumbnails.js";
@@ -37,7 +38,8 @@ async function markAs(suggestion, name, negative = false) {
   else {
     const limits = [frame.width, frame.height];
     const box = corners(suggestion.box, frame.width / suggestion.width).map((value, side) => Math.min(value, limits[side % 2]));
-    await outlineNew(frame, [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2], box, { name });
+    const point = innerPoint(frame.suggested, frame);
+    await (suggestion.kind === "unsure" ? outlineAround(frame, box, { name }, point) : outlineNew(frame, point, box, { name }));
   }
   if (name) await teach();
 }
@@ -80,7 +82,7 @@ async function drawPlace(canvas, { id, box, width }) {
 
 function renderSuggestion(row, suggestion) {
   const where = state.status.cameras.length > 1 ? ` (${suggestion.camera})` : "";
-  setText(row.querySelector("p"), (suggestion.kind === "unsure" ? `Is this “${suggestion.class}”?` : "Never seen before. What is it?") + where);
+  setText(row.querySelector("p"), (suggestion.kind === "unsure" ? `Is this “${suggestion.class}”?` : "Unfamiliar. What is it?") + where);
   syncRows(row.querySelector(".answers"), answers(suggestion), {
     template: "suggested-answer",
     key: ([text]) => text,

@@ -85,7 +85,7 @@ onUpdate(() => {
     button.ariaPressed = button.dataset.lesson === lesson();
     button.hidden = !lessons().includes(button.dataset.lesson);
   }
-  setText(element("lesson-help"), lesson() === "good" || !(status.step || frames.length) ? HELP[lesson()] : "");
+  setText(element("lesson-help"), !frames.length && (lesson() === "good" || !status.step) ? HELP[lesson()] : "");
   show("submit", frames.length);
   setText(element("teach-now"), lesson() === "good" ? "These are good" : "Teach");
   const isEnough = frames.some(teaches) && !(lesson() === "good" && missingGoodParts());

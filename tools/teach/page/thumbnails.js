@@ -10,6 +10,6 @@ export function drawFitted(canvas, layers, { part = [0, 0, layers[0].width, laye
   pen.translate(-(left + right) / 2, -(top + bottom) / 2);
   pen.imageSmoothingQuality = "high";
   for (const layer of layers) pen.drawImage(layer, 0, 0);
-  Object.assign(pen, { strokeStyle: colour, lineWidth: 3 / scale });
+  Object.assign(pen, { strokeStyle: colour, lineWidth: 5 / scale });
   for (const [x, y, u, v] of boxes) pen.strokeRect(x, y, u - x, v - y);
 }
