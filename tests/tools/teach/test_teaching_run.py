@@ -59,7 +59,8 @@ def server(work):
     serve = [*guide_commands()[0], "--source", "camera.png", "--port", "0", "--size", "112x84", "--device", "cpu"]
     trace = ["strace", "-f", "--seccomp-bpf", "-y", "-o", work / "trace", f"--trace={WRITES},{RENAMES}"]
     command = [*trace, sys.executable, "-c", _START, *serve, "--model", work / "cil-model"]
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "CIL_CACHE": str(work / "cache")}
+    places = {"CIL_CACHE": str(work / "cache"), "CIL_DATA": str(work / "data")}
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **places}
     with (
         (work / "server.log").open("w") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment, cwd=work) as strace,
@@ -399,10 +400,12 @@ def test_the_learner_may_die_and_no_image_ever_reaches_a_file(taught, work):
     kept = {model / name: data for name, data in folder_bytes(model).items() if data}
     outside = {path for path in written if not path.is_relative_to(model)}
     (engine,) = (path for path in outside if path.parent == work / "cache/engines")  # the backbone, rewritten
-    assert {path for path in outside if not path.match("/proc/*/oom_score_adj")} == {work / "server.log", engine}
+    totals = {path for path in outside if path.is_relative_to(work / "data/records")}
+    others = {path for path in outside - totals if not path.match("/proc/*/oom_score_adj")}
+    assert others == {work / "server.log", engine}
     # Undo and forget delete objects, which were parts of the model until then.
     assert written >= kept.keys() and all(OBJECT_NAME.fullmatch(path.name) for path in written - outside - kept.keys())
-    assert not [path for path in (*kept, work / "server.log", engine) if holds_any(path.read_bytes(), traces)]
+    assert not [path for path in (*kept, *others, *filter(Path.exists, totals)) if holds_any(path.read_bytes(), traces)]
 
 
 def test_a_classifier_is_taught_by_naming_photos_behind_a_token_and_a_restart_is_told(browser, tmp_path):
