@@ -30,6 +30,7 @@ class Assistant:
     def __init__(self, setup: Setup, progress: Listener) -> None:
         self._setup, self._progress = setup, progress
         self.learns_ahead = True
+        self._draft: _Draft | None = None
         self._start()
 
     def close(self) -> None:
@@ -116,7 +117,7 @@ class Assistant:
         self._process = WorkerProcess(self._setup)
         self._embedded: dict[str, Future[None]] = {}
         self._prepared: dict[str, Future[None]] = {}
-        self._draft: _Draft | None = None
+        self._draft = None
         self._learner = self._process.call("load_learner")
         self._outlines = self._process.call("load_outlines")
 
