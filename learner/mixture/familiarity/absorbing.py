@@ -63,7 +63,7 @@ class Absorber:
     def _clustered(self, patches: Tensor, source: Tensor) -> GoodParts:
         """K-means. `source` is each patch's image. A cluster with too few patches or images behind it is given up."""
         tuning, origin = self.tuning, patches.mean(0)
-        centred = patches - origin - tuning.image_share * (_means(patches, source)[source] - origin)
+        centred = patches - origin
         scale = self.weight / _deviations(centred)
         centres = self._sample(centred, tuning.prototypes)
         least_images = max(self.min_images, min(tuning.least_images, int(source.max()) + 1))

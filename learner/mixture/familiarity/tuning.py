@@ -10,7 +10,6 @@ class GoodTuning:
     least_images: int = 2  # behind a prototype, where the step has them
     fitted_patches: int = 20_000  # a sample of so many stands for a batch of images
     batch_patches: int = 120_000  # more than these are learned in turns, which bounds the memory
-    image_share: float = 0
     rounds: int = 6  # of k-means
     worst_share: float = 0.007  # of an image's patches, whose mean distance is its score
 
