@@ -84,9 +84,9 @@ class GoodStep:
         is_odd = odd_ones(scores, groups, self._tuning)
         self.odd += numbers[is_odd].tolist()
         parts = self._absorber.with_images(self._parts, [images[place] for place in np.flatnonzero(~is_odd)])
-        # Copies tell no more than one of them does.
-        by_group = [float(scores[groups == group].mean()) for group in np.unique(groups[~is_odd])]
-        return replace(parts, scores=torch.cat([parts.scores, torch.tensor(by_group)]))
+        # An odd image may be good after all, so it counts as the highest of the others. Copies count as one.
+        by_group = np.bincount(groups, scores.clip(max=scores[~is_odd].max())) / np.bincount(groups)
+        return replace(parts, scores=torch.cat([parts.scores, torch.tensor(by_group).float()]))
 
     def _held_out(self, images: list[Tensor], worst: int) -> tuple[Array, Array]:
         """Each image's group of near copies, and its score against good parts that were fitted without its fold."""
