@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from cil.export.graphs.boxes import BOX_OUTPUTS
-from cil.export.graphs.head import segmentation_head
+from cil.export.graphs.boxes import BOX_OUTPUTS, BoxWeights
+from cil.export.graphs.head import HeadWeights, segmentation_head
 from cil.export.graphs.pixel_terms import TERMS
 from cil.export.graphs.upsampling import SIDE, Upsampling
 from cil.export.graphs.vit import PATCH, patch_grid, vit_graph
@@ -17,7 +17,7 @@ from cil.runtime.model.manifest import Manifest, Role, Settings
 
 CLASSES = 20
 WIDTH, DEPTH = 384, 12  # of DINOv2-S
-HIDDEN, EXPERT_UNITS, POOLING_TEMPERATURE = 256, 32, 0.2  # as in a learned head
+BOX_UNITS = 40  # as in a learned head
 
 
 @dataclass(frozen=True)
@@ -67,21 +67,14 @@ def random_weights(size_wh: tuple[int, int], width: int, depth: int) -> dict[str
 
 
 def _head(size_wh: tuple[int, int], width: int) -> bytes:
-    """The mixture method's own, with experts and boxes, so that an engine meets all of its operators."""
-    rng, classes, cells = np.random.default_rng(1), CLASSES + 1, SIDE**2
-    layers = {
-        "hidden": (HIDDEN, width),
-        "expert": (classes, EXPERT_UNITS, width),
-        "class": (classes, cells, HIDDEN + EXPERT_UNITS),
-        "box": (classes, cells * BOX_OUTPUTS, HIDDEN + EXPERT_UNITS),
-        "pixel": (classes, TERMS),
-    }
-    weights: dict[str, Array] = {"values": np.arange(classes, dtype=np.int32)}
-    for name, shape in layers.items():
-        weights[f"{name}_weight"] = rng.normal(scale=2 * shape[-1] ** -0.5, size=shape)
-        weights[f"{name}_bias"] = rng.normal(scale=0.1, size=shape[:-1])
-    weights |= dict.fromkeys(("boxed", "boost", "gain", "sensitivity"), np.ones(classes))
-    weights |= dict.fromkeys(("even_boost", "pooled_share"), np.full(classes, 0.5))
+    """The mixture method's own, with boxes, so that an engine meets all of its operators."""
+    rng, values, outputs = np.random.default_rng(1), tuple(range(1, CLASSES + 1)), SIDE**2 * BOX_OUTPUTS
+
+    def layer(*shape: int) -> tuple[Array, Array]:
+        return rng.normal(scale=2 * shape[-1] ** -0.5, size=shape), rng.normal(scale=0.1, size=shape[:-1])
+
+    boxes = {value: BoxWeights(*layer(BOX_UNITS, width), *layer(outputs, BOX_UNITS)) for value in values}
+    weights = HeadWeights(values, layer(CLASSES, 2 * width + TERMS + 1)[0], np.zeros(CLASSES), boxes)
     across, down = patch_grid(size_wh)
     upsampling = Upsampling((across * SIDE, down * SIDE), colour_sigma=38, space_sigma=0.7)
-    return segmentation_head(weights, np.zeros(width), np.ones(width), size_wh, POOLING_TEMPERATURE, upsampling)
+    return segmentation_head(weights, width, size_wh, upsampling)

@@ -23,12 +23,12 @@ from cil.learner.mixture.familiarity.watching import Watcher
 from cil.learner.mixture.recipe import Recipe, configure
 from cil.learner.mixture.segmenter.step import learn_segmentation
 from cil.learner.mixture.segmenter.views import View
+from cil.learner.mixture.tuning import Tuning
 from cil.runtime.arrays import Array
 from cil.runtime.errors import CilError
 from cil.runtime.model.folder import Snapshot
 
 __all__ = ["adjust", "configure", "forget", "learn", "merge"]
-OPTIONS = {"replay": ("on", "off"), "features": ("blended", "plain")}
 
 
 def learn(step: Step) -> Outcome:
@@ -80,7 +80,7 @@ def _keeping(edit: Edit, tensors: Mapping[str, Array], change: Callable[[Edit], 
 
 def _learn_classes(step: Step, watcher: Watcher) -> Outcome:
     backbone = Backbone(step.manifest.settings, step.previous, step.device, step.weights, step.resident)
-    replay = step.options.get("replay") != "off"
+    tuning = Tuning.of(step.options)
     if step.previous and (step.view or (step.good and not step.manifest.classes)):
         watcher.see_all(backbone)
         edit = Edit(
@@ -88,22 +88,18 @@ def _learn_classes(step: Step, watcher: Watcher) -> Outcome:
         )
         return _adjust_classes(edit)
     if step.data.task == "classification":
-        return learn_classification(step, backbone, replay=replay, watch=watcher.see)
+        return learn_classification(step, backbone, replay=tuning.replay == "on", watch=watcher.see)
 
     def watch(features: Tensor, view: View) -> None:
         if not view.cut.is_zoomed:
             watcher.see(features, view.image, view.number)
 
-    return learn_segmentation(step, backbone, replay=replay, watch=watch)
+    return learn_segmentation(step, backbone, tuning, watch)
 
 
 def _check_options(step: Step) -> None:
-    for name, value in step.options.items():
-        if value not in OPTIONS.get(name, ()):
-            known = " and ".join(f"{option}={'|'.join(values)}" for option, values in OPTIONS.items())
-            raise CilError(f"mixture does not take --set {name}={value}. Its options are {known}.")
     fixed = "blended" if Recipe.of(step.manifest.settings).neighbour_share else "plain"
-    if (asked := step.options.get("features", fixed)) != fixed:
+    if (asked := Tuning.of(step.options).features or fixed) != fixed:
         raise CilError(
             f"--set features={asked} contradicts this model, whose features are {fixed}. "
             "Leave it out, or start another segmentation model with --model."

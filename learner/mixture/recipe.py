@@ -6,6 +6,7 @@ from statistics import median
 import msgspec
 from msgspec import Struct, field
 
+from cil.export.graphs.pixel_terms import TERMS
 from cil.export.graphs.upsampling import SIDE, Upsampling
 from cil.export.graphs.vit import PATCH, patch_grid
 from cil.learner.data.dataset import Dataset
@@ -43,8 +44,9 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     # Segmentation:
     neighbour_share: float = 0  # of the last block's channels that is the mean of the patches around
     background_prototypes: int = field(default=0, name="background_centres")
+    # These three describe the heads of formats 1 and 2, and are read only to migrate them.
     hidden: int = 0
-    pooled_share: float = 0  # the most that a class takes from similar patches
+    pooled_share: float = 0
     pooling_temperature: float = 0
     colour_sigma: float = field(default=0, name="colour_reach")  # of the bilateral upsampling
     space_sigma: float = field(default=0, name="space_reach")
@@ -62,6 +64,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def taps(self) -> dict[int, int]:
         return dict(zip(self.layers, self.channels, strict=True))
+
+    @property
+    def row_width(self) -> int:
+        """A segmenter's: the features, the last block's pooled, and the pixel terms."""
+        return sum(self.channels) + self.channels[-1] + TERMS
 
     def upsampling(self, size_wh: tuple[int, int]) -> Upsampling:
         across, down = patch_grid(size_wh)
@@ -90,9 +97,6 @@ def configure(request: Request, data: Dataset) -> Settings:
             rank=16,
             neighbour_share=0 if plain else 0.5,
             background_prototypes=64 if plain else 60,
-            hidden=256,
-            pooled_share=0.5,
-            pooling_temperature=0.2,
             colour_sigma=38,
             space_sigma=0.7,
         )

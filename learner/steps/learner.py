@@ -87,7 +87,7 @@ class Learner:
             settings = flags.settings(stand_in_data(image, task), {}, implementation.configure)
         backbone = Backbone(settings, previous, device := shop.choose_device(), shop.weights, shop.resident)
         with progress_bars(show=shop.progress) as progress, device.explaining_full_memory():
-            prepare(backbone, settings, image, seed, progress)
+            prepare(backbone, settings, image, progress)
 
     def learn_ahead(self, frames: Sequence[Frame], **flags: Any) -> None:
         """Train on the frames and change nothing, so that `learn` or `propose` of the same has only to judge the step.

@@ -45,6 +45,12 @@ SCHEMAS: dict[str, TensorSchema] = {
 # Each is whole or absent. The letters of the method's own tensors keep their sizes, and any other is the group's own.
 OPTIONAL_GROUPS: dict[str, tuple[TensorSchema, ...]] = {
     "mixture": (
+        {  # How firmly each class's weights are held: axesᵀ·axes + diag(floor²)
+            "curvature/class": ("uint16", "C"),
+            "curvature/axes": ("int8", "CAW"),
+            "curvature/axis_scale": ("float32", "CA"),
+            "curvature/floor": ("float16", "CW"),
+        },
         {  # Good parts. A prototype is centre × scale × unit + mean: a feature, and two colours
             "good/centre": ("int8", "GF"),
             "good/scale": ("float32", "G"),

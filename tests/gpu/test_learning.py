@@ -16,8 +16,6 @@ from support import scores
 
 from cil import Frame, Learner, Mark
 from cil.learner.data.outlines.windows import bounding_box
-from cil.learner.mixture.edits import distilling, forgetting, merging
-from cil.learner.mixture.segmenter import pixel_regression, trainer
 from cil.tools.scenes import draw_scene, write_classification, write_segmentation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
@@ -25,20 +23,6 @@ HAS_GPU = torch.cuda.is_available()
 FORMAT1 = Path(__file__).parents[1] / "compatibility" / "format1"
 LEAST_IOU = 60
 OPTIONS = {"batch": 4} if HAS_GPU else {"batch": 4, "workers": 0}
-
-
-@pytest.fixture(autouse=True, scope="module")
-def brief_training():
-    """The stand-in adds to the cost of every kernel."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer, "FIRST_UPDATES", 30)
-        patch.setattr(trainer, "LATER_UPDATES", 60)
-        patch.setattr(trainer, "PROBE_UPDATES", 5)
-        for module in (forgetting, merging, pixel_regression):
-            patch.setattr(module, "UPDATES", 20)
-        for module in (distilling, trainer):
-            patch.setattr(module, "BATCH", 128)
-        yield
 
 
 @contextmanager

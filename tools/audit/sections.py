@@ -80,6 +80,7 @@ _TRAINED_BACKBONE = Term("Backbone", "A network that describes a picture in numb
 _BACKGROUND = Term("Background", "Prototypes of whatever belongs to no class, such as floors and walls.")
 GROUPS = {
     "shared": Term("Shared", "Statistics of how features vary, over all classes together."),
+    "curvature": Term("Corrections", "Sums over all the pixels taught, which say how firmly each class is held."),
     "good": Term("Good parts", "Averages of patches of good parts, and one score for each image that was held out."),
     "scene": Term("Views", "Averages over whole pictures, with their size, by which it knows when it cannot judge."),
     "unknown": Term("Unknown", "One distance for each of some images, which sets when the answer is “unknown”."),

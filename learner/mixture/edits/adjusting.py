@@ -5,17 +5,20 @@ import torch
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.classifier.step import classification_outcome
-from cil.learner.mixture.head.network import Head
 from cil.learner.mixture.memory.statistics import Memory
-from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
+from cil.learner.mixture.segmenter.storing import knowledge_tensors, segmentation_outcome, stored_knowledge
+from cil.learner.mixture.tuning import Tuning
 
 
 def adjust(edit: Edit) -> Outcome:
-    settings, cpu = edit.manifest.settings, torch.device("cpu")
+    settings, tensors, tuning = edit.manifest.settings, edit.previous.tensors, Tuning()
     backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
-    tensors, memory = edit.previous.tensors, Memory.from_tensors(edit.previous.tensors, cpu)
     if settings.task == "classification":
+        memory = Memory.from_tensors(tensors, torch.device("cpu"))
         return classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
-    if edit.tensor_budget is not None and sum(tensor.nbytes for tensor in tensors.values()) > edit.tensor_budget:
-        tensors = stored_tensors(memory, settings, edit.tensor_budget)  # the step's line in the log needs the room
-    return segmentation_outcome(edit.manifest, backbone, tensors, Head.of(edit.previous, cpu))
+    known = stored_knowledge(edit.previous, tuning, torch.Generator().manual_seed(edit.seed))
+    is_migrated = len(known.memory.mean) != len(tensors["shared/mean"])
+    # Under a budget, the step's line in the log may need room.
+    if is_migrated or edit.tensor_budget is not None:
+        tensors = knowledge_tensors(known, settings, edit.tensor_budget, tuning)
+    return segmentation_outcome(edit.manifest, backbone, tensors, known.head)

@@ -3,42 +3,45 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.classifier.discriminant import replay_accuracies
 from cil.learner.mixture.classifier.step import classification_outcome
-from cil.learner.mixture.edits.distilling import distil
-from cil.learner.mixture.head.network import Forward, Head
-from cil.learner.mixture.memory.replay import Draws
+from cil.learner.mixture.edits.settling import settled
 from cil.learner.mixture.memory.statistics import Memory
-from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.segmenter.estimate import replay_scores
+from cil.learner.mixture.segmenter.knowledge import Knowledge
+from cil.learner.mixture.segmenter.storing import knowledge_tensors, segmentation_outcome, stored_knowledge
+from cil.learner.mixture.tuning import Tuning
 from cil.runtime.errors import CilError
-
-UPDATES = 300
 
 
 def forget(edit: Edit, value: int) -> Outcome:
-    settings, where = edit.manifest.settings, edit.device.where
+    settings, where, tuning = edit.manifest.settings, edit.device.where, Tuning()
     backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
-    before = Memory.from_tensors(edit.previous.tensors, where)
-    after = replace(before, prototypes=before.prototypes[before.prototypes.value != value])
-    if not len(after.prototypes):
-        raise CilError("The other classes were lost to --set replay=off. Go back with `cil undo`, or learn one first.")
     if settings.task == "classification":
+        after = _without(Memory.from_tensors(edit.previous.tensors, where), value)
         outcome = classification_outcome(edit.manifest, backbone, after, edit.tensor_budget)
         scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
         return replace(outcome, replay_scores=scores)
-    # Background learns to take the class's pixels, which would otherwise go to whichever class is most like it.
-    old = Head.of(edit.previous, where)
-    values = [other for other in old.values if other != value]
-    draws = Draws(before, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
 
-    def teacher(outputs: Forward, _: Tensor) -> tuple[Tensor, None]:
-        return Forward(old, outputs.features, outputs.hidden).probs(values), None
+    generator = torch.Generator(where).manual_seed(edit.seed)
+    old = stored_knowledge(edit.previous, tuning, generator)
+    values = [other for other in old.head.values if other != value]
+    known = Knowledge(
+        old.head.only(values), _without(old.memory, value), {other: old.curvatures[other] for other in values}
+    )
+    # The class's pixels become background. They would otherwise go to whichever class is most like it.
+    known = settled(
+        known, values, old.memory, lambda drawn: old.head.probs(drawn.rows, old.memory, values), tuning, generator
+    )
+    tensors = knowledge_tensors(known, settings, edit.tensor_budget, tuning)
+    scores = replay_scores(known.memory, old.head, known.head, tuning, generator)
+    return replace(segmentation_outcome(edit.manifest, backbone, tensors, known.head), replay_scores=scores)
 
-    head = distil(old.with_values(values), [0], before, teacher, draws, UPDATES, edit.progress)
-    outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(after, settings, edit.tensor_budget), head)
-    return replace(outcome, replay_scores=replay_scores(after, draws, old, head))
+
+def _without(memory: Memory, value: int) -> Memory:
+    if not len(others := memory.prototypes[memory.prototypes.value != value]):
+        raise CilError("The other classes were lost to --set replay=off. Go back with `cil undo`, or learn one first.")
+    return replace(memory, prototypes=others)

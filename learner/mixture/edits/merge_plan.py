@@ -12,7 +12,8 @@ from cil.runtime.model.folder import Snapshot, sha256
 from cil.runtime.model.manifest import ClassRecord, Manifest, StepRecord
 from cil.runtime.vision.contrast import show_value_range
 
-_MAY_DIFFER = {"by_angle"}  # choices of a recipe that shape neither the features nor the store
+# The choices of a recipe that shape neither the features nor the store.
+_MAY_DIFFER = {"by_angle", "hidden", "pooled_share", "pooling_temperature"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class MergePlan:
     value_of: dict[int, int]  # the other model's mask value: the receiver's
     news: dict[int, float]  # the share of the other model's images of a class that the receiver has not learned
     own: frozenset[int]  # the classes of which the receiver has learned images that the other model has not
+    changed_here: frozenset[int]  # the classes that steps of the receiver alone taught or corrected
+    changed_there: frozenset[int]
     notes: tuple[str, ...]
 
 
@@ -83,12 +86,15 @@ def plan_merge(ours: Manifest, theirs: Manifest, seed: int) -> MergePlan | None:
         seed=seed,
         good=sum(step.good for step in brought),
     )
+    own = _classes_with_own_images(ours, theirs, matches, known_here=whole - fresh)
     return MergePlan(
         manifest=replace(manifest, classes=classes),
         record=record,
         value_of=value_of,
         news={value: fresh[source] / whole[source] for source, value in value_of.items() if fresh[source]},
-        own=_classes_with_own_images(ours, theirs, matches, known_here=whole - fresh),
+        own=own,
+        changed_here=own | _changed_by(_steps_beyond(ours, theirs), ours),
+        changed_there=frozenset(value_of[source] for source in _changed_by(brought, theirs) if source in value_of),
         notes=tuple(_why_left_out(r, ours) for r in unmatched if r not in added),
     )
 
@@ -116,6 +122,14 @@ def _classes_with_own_images(
         return images_only_here[record.value] > 0 or not all_are_in_both
 
     return frozenset(record.value for record in ours.classes if has_own_images(record))
+
+
+def _changed_by(steps: Sequence[StepRecord], model: Manifest) -> frozenset[int]:
+    """A step of confirmed background, or a merge that may have brought one, corrects every class."""
+    alive = frozenset(record.value for record in model.classes)
+    if any(step.kind == "merge" or not step.values for step in steps):
+        return alive
+    return alive & {value for step in steps for value in step.values}
 
 
 def _why_left_out(record: ClassRecord, ours: Manifest) -> str:

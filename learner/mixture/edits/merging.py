@@ -9,93 +9,100 @@ from cil.learner.method import Edit, Outcome
 from cil.learner.mixture.backbone import Backbone
 from cil.learner.mixture.classifier.discriminant import replay_accuracies
 from cil.learner.mixture.classifier.step import classification_outcome
-from cil.learner.mixture.edits.box_transfer import widened, with_their_boxes
-from cil.learner.mixture.edits.distilling import distil
 from cil.learner.mixture.edits.merge_plan import MergePlan
-from cil.learner.mixture.head.network import Forward, Head
-from cil.learner.mixture.memory.replay import Draws
+from cil.learner.mixture.edits.settling import settled
+from cil.learner.mixture.head.head import ONE, with_one
+from cil.learner.mixture.memory.curvature import Curvature
+from cil.learner.mixture.memory.replay import Replay
 from cil.learner.mixture.memory.statistics import Memory, Prototypes
-from cil.learner.mixture.outcome import segmentation_outcome, stored_tensors
 from cil.learner.mixture.segmenter.estimate import replay_scores
+from cil.learner.mixture.segmenter.knowledge import Knowledge
+from cil.learner.mixture.segmenter.storing import knowledge_tensors, segmentation_outcome, stored_knowledge
+from cil.learner.mixture.tuning import Tuning
 from cil.runtime.model.folder import Snapshot
-
-UPDATES = 600
-_PORTABLE = ("pixel_weight", "pixel_bias", "even_boost", "pooled_share", "gain", "boxed", "box_bias")
 
 
 def merge(edit: Edit, other: Snapshot, plan: MergePlan) -> Outcome:
-    settings, where = edit.manifest.settings, edit.device.where
-    backbone = Backbone(settings, edit.previous, edit.device, resident=edit.resident)
-    before, stored = (Memory.from_tensors(model.tensors, where) for model in (edit.previous, other))
+    backbone = Backbone(edit.manifest.settings, edit.previous, edit.device, resident=edit.resident)
+    if edit.manifest.settings.task == "segmentation":
+        return _merge_segmenters(edit, other, plan, backbone)
+    before, stored = (Memory.from_tensors(model.tensors, edit.device.where) for model in (edit.previous, other))
     theirs = stored.in_units_of(before)
     kept, taken = _without_repeats(before.prototypes, theirs.prototypes, plan)
-    if settings.task == "classification":
-        memory = replace(before, prototypes=kept).joined(taken, theirs.covariance)
-        outcome = classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
-        scores = replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed)
-        return replace(outcome, replay_scores=scores)
-
-    our_head = Head.of(edit.previous, where)
-    their_head = Head.of(other, where).in_units(stored, before)
-    # A class that was forgotten here has no value, and counts as background.
-    their_head = replace(their_head, values=tuple(plan.value_of.get(value, 0) for value in their_head.values))
-    values = (0, *(record.value for record in edit.manifest.classes))
-    our_own, their_own = (
-        torch.tensor([value in own for value in values], device=where) for own in (plan.own, plan.news.keys() - {0})
-    )
-    kept = _released(kept, their_head(kept.means).probs(values), their_own)
-    taken = _released(taken, our_head(taken.means).probs(values), our_own)
     memory = replace(before, prototypes=kept).joined(taken, theirs.covariance)
+    outcome = classification_outcome(edit.manifest, backbone, memory, edit.tensor_budget)
+    return replace(outcome, replay_scores=replay_accuracies(edit.previous, edit.manifest, outcome.tensors, edit.seed))
 
-    incoming = sorted(plan.news.keys() - {0})
-    new = [value for value in incoming if value not in plan.own]
-    start = _with_their_classes(our_head.with_values(values), their_head, new)
-    columns = [values.index(value) for value in (0, *incoming)]
-    their_columns = [their_head.values.index(values[column]) for column in columns]
-    # A class that both have extended keeps our boxes, if it has any.
-    ours_only = start.classes.boxed[columns].bool() & our_own[columns]
-    start = start.updated(
-        columns, {"boxed": start.classes.boxed[columns].maximum(their_head.classes.boxed[their_columns])}
+
+def _merge_segmenters(edit: Edit, other: Snapshot, plan: MergePlan, backbone: Backbone) -> Outcome:
+    """Each class comes whole, with its curvature. Then classes that never met settle which of them gets what."""
+    tuning, generator = Tuning(), torch.Generator(edit.device.where).manual_seed(edit.seed)
+    ours, theirs = (stored_knowledge(model, tuning, generator) for model in (edit.previous, other))
+    units, values = ours.memory, (0, *sorted(record.value for record in edit.manifest.classes))
+    # A class that was forgotten here has no value, and is left out.
+    source_of = {value: source for source, value in plan.value_of.items()}
+    sources = [source_of.get(value, -1) for value in values]
+    is_ours, is_theirs = (
+        torch.tensor([value in own for value in values], device=edit.device.where)
+        for own in (plan.own, plan.news.keys() - {0})
     )
 
-    def teacher(outputs: Forward, chosen: Tensor) -> tuple[Tensor, Tensor | None]:
-        other = their_head(outputs.features)
-        ours, theirs = Forward(our_head, outputs.features, outputs.hidden).probs(values), other.probs(values)
-        here, there = _combined(ours, theirs, our_own, their_own), _combined(theirs, ours, their_own, our_own)
-        probs = torch.where((chosen < len(kept))[:, None, None], here, there)
-        if not start.classes.boxed[columns].any():
-            return probs, None
-        return probs, torch.where(ours_only[:, None], outputs.boxes[:, :, columns], other.boxes[:, :, their_columns])
+    their_memory = theirs.memory.in_units_of(units)
+    kept, taken = _without_repeats(units.prototypes, their_memory.prototypes, plan)
+    kept = _released(kept, theirs.head.probs(with_one(kept.means), units, sources), is_theirs)
+    taken = _released(taken, ours.head.probs(with_one(taken.means), units, values), is_ours)
+    known = replace(ours, memory=replace(units, prototypes=kept).joined(taken, their_memory.covariance))
+    for value in sorted(plan.changed_there):
+        known = _with_their_class(known, theirs, source_of[value], value, plan, tuning)
+    joined = known.head
 
-    draws = training_draws = Draws(memory, edit.device.dtype, torch.Generator(where).manual_seed(edit.seed))
-    boxed = [
-        v for v in incoming if their_head.classes.boxed[their_head.values.index(v)] and v in memory.prototypes.value
-    ]
-    if boxed and not _share_hidden_layer(our_head, their_head):
-        training_draws = Draws(widened(memory, their_head, boxed), draws.dtype, draws.generator)
-        for value in sorted(set(boxed) - plan.own):
-            start = with_their_boxes(start, their_head, value, memory, training_draws)
-    head = distil(start, columns, memory, teacher, training_draws, UPDATES, edit.progress)
-    outcome = segmentation_outcome(edit.manifest, backbone, stored_tensors(memory, settings, edit.tensor_budget), head)
+    def teacher(drawn: Replay) -> Tensor:
+        here, there = ours.head.probs(drawn.rows, units, values), theirs.head.probs(drawn.rows, units, sources)
+        at_home = (drawn.prototype < len(kept))[:, None]
+        wanted = torch.where(
+            at_home, _combined(here, there, is_ours, is_theirs), _combined(there, here, is_theirs, is_ours)
+        )
+        # Only a rival's claim is settled. What either side corrected stays so.
+        answer = joined.probs(drawn.rows, units, values)
+        return (wanted[:, 1:] + 1e-6) / (wanted[:, 1:] + 1e-6).sum(1, keepdim=True) * answer[:, 1:].sum(1, keepdim=True)
+
+    known = settled(known, {*plan.own, *plan.news}, known.memory, teacher, tuning, generator)
+    tensors = knowledge_tensors(known, edit.manifest.settings, edit.tensor_budget, tuning)
     judged = Prototypes.join(
-        kept[kept.value == 0], before.prototypes[before.prototypes.value > 0]
+        kept[kept.value == 0], units.prototypes[units.prototypes.value > 0]
     )  # replaced classes too
-    return replace(outcome, replay_scores=replay_scores(replace(before, prototypes=judged), draws, our_head, head))
+    scores = replay_scores(replace(units, prototypes=judged), ours.head, known.head, tuning, generator)
+    return replace(segmentation_outcome(edit.manifest, backbone, tensors, known.head), replay_scores=scores)
 
 
-def _with_their_classes(ours: Head, theirs: Head, values: list[int]) -> Head:
-    """Models that began as copies share their hidden layer, so a class's weights carry over whole.
+def _with_their_class(
+    known: Knowledge, theirs: Knowledge, source: int, value: int, plan: MergePlan, tuning: Tuning
+) -> Knowledge:
+    """Where both sides have changed a class, each direction follows the side that holds it more firmly."""
+    their_head, units = theirs.head.only([source]), known.memory
+    firmness = _in_units(theirs.curvatures[source].matrix(), theirs.memory, units)
+    head, boxes = known.head.with_classes([value], their_head.weights), dict(known.head.boxes)
+    if source in their_head.boxes and not (value in boxes and value in plan.own):
+        boxes[value] = their_head.boxes[source]
+    if value in plan.changed_here:
+        here, there = (side.standard(units)[0] for side in (known.head.only([value]), their_head))
+        both = firmness + known.curvatures[value].matrix()
+        moved = torch.linalg.solve(both, firmness @ (there - here).cpu()).to(here.device)
+        # What both sides learned before they parted counts once.
+        head, firmness = (
+            head.with_standard([value], (here + moved)[None], units),
+            both * (1 + plan.news.get(value, 0)) / 2,
+        )
+    curvatures = {**known.curvatures, value: Curvature.of(firmness, tuning.curvature_axes)}
+    return replace(known, head=replace(head, boxes=boxes), curvatures=curvatures)
 
-    Otherwise only those carry over that do not read it, and training must find the rest.
-    """
-    weights = theirs.classes[[theirs.values.index(value) for value in values]].tensors
-    if not _share_hidden_layer(ours, theirs):
-        weights = {name: weights[name] for name in _PORTABLE}
-    return ours.updated([ours.values.index(value) for value in values], weights)
 
-
-def _share_hidden_layer(ours: Head, theirs: Head) -> bool:
-    return torch.allclose(ours.hidden_weight, theirs.hidden_weight, atol=1e-4)
+def _in_units(curvature: Tensor, own: Memory, other: Memory) -> Tensor:
+    """[W, W] for the standard rows of `other`."""
+    scale, shift = (own.std / other.std).cpu(), other.standard(own.mean).cpu()
+    change = torch.block_diag(scale.diag(), torch.ones(1, 1))
+    change[:-1, -1] = shift / ONE
+    return change @ curvature @ change.T
 
 
 def _without_repeats(ours: Prototypes, theirs: Prototypes, plan: MergePlan) -> tuple[Prototypes, Prototypes]:
@@ -109,7 +116,7 @@ def _without_repeats(ours: Prototypes, theirs: Prototypes, plan: MergePlan) -> t
 
 def _released(prototypes: Prototypes, probs: Tensor, own: Tensor) -> Prototypes:
     """Without the background prototypes that the other model knows to be one of its own classes."""
-    return prototypes[(prototypes.value > 0) | (probs[..., own].sum(-1).mean(1) <= 0.5)]
+    return prototypes[(prototypes.value > 0) | (probs[..., own].sum(-1) <= 0.5)]
 
 
 def _combined(home: Tensor, away: Tensor, home_own: Tensor, away_own: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from cil.learner.mixture.memory.statistics import Memory, Prototypes
 
 ROUNDS = 8
+LEAST_PATCHES = 8
 
 
 def nearest(points: Tensor, means: Tensor) -> Tensor:
@@ -23,11 +24,18 @@ def weighted_means(points: Tensor, weights: Tensor, groups: Tensor) -> tuple[Ten
 
 
 def summarise(
-    points: Tensor, weights: Tensor, images: Tensor, value: int, most: int, min_images: int, generator: torch.Generator
+    points: Tensor,
+    weights: Tensor,
+    images: Tensor,
+    value: int,
+    most: int,
+    min_images: int,
+    generator: torch.Generator,
+    patches: Tensor | None = None,
 ) -> tuple[Prototypes, Tensor]:
     """At most `most` prototypes, each from `min_images` images if the points allow, and the points' offsets from them.
 
-    `images` [n] tells which points share an image.
+    `images` [n] tells which points share an image. With `patches` [n], each also mixes LEAST_PATCHES of those.
     """
     # The largest of weight / Exp(1) are a weighted draw without repeats.
     keys = weights / torch.empty_like(weights).exponential_(generator=generator)
@@ -38,10 +46,19 @@ def summarise(
         means, counts = weighted_means(points, weights, groups)
         if (rounds := rounds + 1) < ROUNDS:
             continue
-        behind = (images * len(means) + groups).unique().remainder(len(means)).bincount()
-        if behind.min() >= min_images or len(means) == 1:
+        behind = _distinct(images, groups)
+        support = behind / min_images
+        if patches is not None:
+            support = support.minimum(_distinct(patches, groups) / LEAST_PATCHES)
+        if support.min() >= 1 or len(means) == 1:
             return Prototypes(torch.full_like(behind, value), means, counts, behind), points - means[groups]
-        means = means[behind.argsort(stable=True)[1:]]
+        means = means[support.argsort(stable=True)[max(1, int((support < 1).sum()) // 2) :]]
+
+
+def _distinct(sources: Tensor, groups: Tensor) -> Tensor:
+    """[G] How many different sources each group has."""
+    count = int(groups.max()) + 1
+    return (sources * count + groups).unique().remainder(count).bincount()
 
 
 def merge_prototypes(memory: Memory, each: int, background: int, total: int | None = None) -> Memory:

@@ -1,14 +1,17 @@
-"""Drawing features without images: around the stored prototypes, with the noise that training adds."""
+"""Drawing rows without images, around the stored prototypes."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from cil.learner.mixture.memory.statistics import Memory
 
-NOISE = 0.6  # in standard units. It keeps the head smooth, and keeps it from telling real features from replayed ones
-TEMPER = 0.5
-LEAST_CLASS_SHARE = 0.2  # of the old classes in replay, however small they are beside background
-_POOL = 4096
+
+class Replay(NamedTuple):
+    rows: Tensor  # [n, row] in standard units
+    prototype: Tensor  # [n] around which each was drawn
+    count: Tensor  # [n] the patches that each stands for
 
 
 def choices(weights: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
@@ -18,34 +21,27 @@ def choices(weights: Tensor, shape: tuple[int, ...], generator: torch.Generator)
     return torch.searchsorted(totals, places, right=True).clamp(max=len(weights) - 1)
 
 
-class Draws:
-    """Random numbers for training. Noise comes from a pool, because making it afresh would double the time."""
+def replay(memory: Memory, rows: int, noise: float, generator: torch.Generator) -> Replay:
+    """About so many rows, half of them background's. Each class gets an equal share of the rest, however small it is.
 
-    def __init__(self, memory: Memory, dtype: torch.dtype, generator: torch.Generator) -> None:
-        self.generator, self.dtype = generator, dtype
-        noise = NOISE * torch.randn(_POOL, len(memory.mean), generator=generator, device=generator.device)
-        self._noise, self._scatter = noise.to(dtype), (noise + memory.scatter(_POOL, generator)).to(dtype)
-
-    def choices(self, weights: Tensor, *shape: int) -> Tensor:
-        return choices(weights, shape, self.generator)
-
-    def noisy(self, features: Tensor) -> Tensor:
-        return features.to(self.dtype) + self._stretch(self._noise, len(features))
-
-    def around(self, means: Tensor) -> Tensor:
-        return means.to(self.dtype) + self._stretch(self._scatter, len(means))
-
-    def _stretch(self, pool: Tensor, count: int) -> Tensor:
-        return pool[torch.randint(_POOL, (count,), generator=self.generator, device=pool.device)]
-
-
-def replay_weights(memory: Memory) -> Tensor:
-    """[R] How often each prototype is replayed.
-
-    The classes' shares are evened out, so that a small one, or one learned from few images, is defended.
+    Few, plain images leave hardly any variance around their prototypes, and new ones show more. So `noise` is added.
     """
-    value, count = memory.prototypes.value, memory.prototypes.count
-    totals = count.new_zeros(int(value.max()) + 1 if len(value) else 0).index_put((value,), count, accumulate=True)
-    evened = count * totals[value] ** -TEMPER * (value > 0)
-    least = count[value == 0].sum() * LEAST_CLASS_SHARE / (1 - LEAST_CLASS_SHARE)
-    return torch.where(value > 0, evened * torch.maximum(count[value > 0].sum(), least) / evened.sum(), count)
+    prototypes = memory.prototypes
+    same = (prototypes.value[:, None] == prototypes.value).float()
+    shares = prototypes.count.sqrt() / (same @ prototypes.count.sqrt())
+    classes = len(prototypes.value[prototypes.value > 0].unique())
+    each = (rows / 2 * torch.where(prototypes.value > 0, shares / max(1, classes), shares)).ceil().long()
+    chosen = torch.arange(len(each)).repeat_interleave(each.cpu()).to(each.device)
+    drawn = prototypes.means[chosen] + memory.scatter(len(chosen), generator, noise)
+    return Replay(drawn, chosen, (prototypes.count / each)[chosen])
+
+
+def surrounded(memory: Memory, rows: Tensor, neighbours: int, gap: float, noise: float) -> tuple[Tensor, Tensor]:
+    """[R] Whether the nearest of `rows` lie around each prototype, and [R, neighbours] which those are.
+
+    Their mean must then be nearer to it than the share `gap` of the variance around a prototype, and chance, allow.
+    """
+    means, neighbours = memory.prototypes.means, min(neighbours, len(rows))
+    nearest = torch.cdist(means, rows).topk(neighbours, largest=False).indices
+    variance = memory.covariance.trace().clamp(min=noise**2 * len(memory.mean))
+    return (rows[nearest].mean(1) - means).square().sum(1) < (gap + 1 / neighbours) * variance, nearest

@@ -69,7 +69,7 @@ class Memory:
         axes = (directions * (variances - weak).clamp(min=0).sqrt()).T.flip(0)[:rank]  # [K, D]
         floor = (self.covariance.diagonal() - axes.square().sum(0)).clamp(min=_LEAST_VARIANCE).sqrt()
         prototypes = self.prototypes[self.prototypes.value.argsort(stable=True)]
-        (levels, scale), (axis, axis_scale) = _to_int8(prototypes.means), _to_int8(axes)
+        (levels, scale), (axis, axis_scale) = to_int8(prototypes.means), to_int8(axes)
         columns = {
             "rows/class": (prototypes.value, np.uint16),
             "rows/images": (prototypes.images, np.uint32),
@@ -101,10 +101,11 @@ class Memory:
         prototypes = replace(self.prototypes, means=other.standard(self.prototypes.means * self.std + self.mean))
         return Memory(prototypes, self.covariance * ratio.outer(ratio), other.mean, other.std)
 
-    def scatter(self, count: int, generator: torch.Generator) -> Tensor:
-        """[count, D] offsets from a prototype, drawn from the shared covariance."""
+    def scatter(self, count: int, generator: torch.Generator, noise: float = 0) -> Tensor:
+        """[count, D] offsets from a prototype, drawn from the shared covariance and `noise` in every direction."""
         width, device = len(self.mean), self.mean.device
-        root = torch.linalg.cholesky(self.covariance.cpu() + _LEAST_VARIANCE * torch.eye(width)).to(device)
+        covariance = self.covariance.cpu() + (_LEAST_VARIANCE + noise**2) * torch.eye(width)
+        root = torch.linalg.cholesky(covariance).to(device)
         return torch.randn(count, width, generator=generator, device=device) @ root.T
 
 
@@ -112,6 +113,6 @@ def tensor_bytes(count: int, rank: int, width: int) -> int:
     return count * (width + 14) + rank * (width + 4) + 6 * width
 
 
-def _to_int8(vectors: Tensor) -> tuple[Tensor, Tensor]:
-    scale = vectors.abs().amax(1).clamp(min=1e-12) / 127
-    return (vectors / scale[:, None]).round(), scale
+def to_int8(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    scale = vectors.abs().amax(-1).clamp(min=1e-12) / 127
+    return (vectors / scale[..., None]).round(), scale

@@ -29,9 +29,3 @@ def minimise(loss: Callable[[], Tensor], weights: Sequence[Tensor], updates: int
                 weight.addcdiv_(mean, square.sqrt().add_(1e-4), value=-step)
     for weight in weights:
         weight.requires_grad_(False)
-
-
-def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """A sum with the gradient of cross-entropy, though not its value. A target's sum is its weight."""
-    error = logits.detach().softmax(-1).mul_(targets.sum(-1, keepdim=True)).sub_(targets)
-    return (logits * error).sum()

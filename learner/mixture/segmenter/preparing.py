@@ -12,12 +12,12 @@ from cil.runtime.model.manifest import Settings, Task
 from cil.runtime.vision.images import resize_image
 
 
-def prepare(backbone: Backbone, settings: Settings, image: Pixels | None, seed: int, progress: Progress) -> None:
+def prepare(backbone: Backbone, settings: Settings, image: Pixels | None, progress: Progress) -> None:
     _ = backbone.network
     if image is None:
         return
     is_dense = settings.task == "segmentation"
-    pictures = pictures_of(image, settings, seed) if is_dense else [resize_image(image, settings.size)]
+    pictures = pictures_of(image, settings) if is_dense else [resize_image(image, settings.size)]
     for picture in progress.track(pictures, description="Features"):
         backbone.prepare(picture)
 

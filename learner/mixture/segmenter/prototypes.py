@@ -1,41 +1,49 @@
-"""Summarising a step's patches as prototypes, for later steps to replay."""
+"""Summarising a step's pixels as prototypes, for later steps to replay."""
 
 import torch
 from torch import Tensor
 
+from cil.learner.method import Step
 from cil.learner.mixture.memory.clustering import summarise
+from cil.learner.mixture.memory.replay import choices
 from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.recipe import Recipe
-from cil.learner.mixture.segmenter.trainer import Trainer
+from cil.learner.mixture.segmenter.knowledge import Knowledge
+from cil.learner.mixture.segmenter.pixels import Pixels
+from cil.learner.mixture.segmenter.views import DENIED
 
-MOST_POINTS = 3000  # clustered for a class; background gets four times as many
-# A patch weighs its share of the class to this power. A small class lies mostly in patches that are mostly background,
-# and their plain mean would be taken for background, so that replaying it would defend nothing.
-PURITY = 3
+_CLASS_POINTS, _BACKGROUND_POINTS = 800, 3000
 
 
-def remember(memory: Memory, trainer: Trainer, label: int, recipe: Recipe, min_images: int) -> Memory:
-    patches, generator = trainer.patches, trainer.draws.generator
-    share = patches.share_of(label)
-    if not len(members := share.nonzero()[:, 0]):
-        return memory
-    chosen = _thinned(members, patches.image[members], MOST_POINTS * (1 if label else 4), min_images, generator)
-    points, weights = patches.features[chosen].float(), (patches.weight * share ** (PURITY if label else 1))[chosen]
-    weights = weights * (patches.weight @ share) / weights.sum()
-    if label == 0 and not trainer.is_first:
-        # What the old head takes for an old class is remembered already, and is not background.
-        old_probs = trainer.old(points.to(trainer.draws.dtype)).logits.softmax(-1)
-        weights = weights * trainer.none_of_these(old_probs)[..., 0].mean(1).clamp(min=1e-6)
-    most = recipe.prototypes if label else recipe.background_prototypes
-    prototypes, offsets = summarise(
-        points, weights, patches.image[chosen], trainer.values[label], most, min_images, generator
-    )
+def remember(step: Step, pixels: Pixels, known: Knowledge, generator: torch.Generator) -> Memory:
+    memory, recipe, labels = known.memory, Recipe.of(step.manifest.settings), len(step.values)
+    for label, value in enumerate(step.values):
+        counts = pixels.count * (pixels.code == label)
+        if label == 0:
+            # What the model takes for a class that the step does not label is remembered already.
+            counts = counts + pixels.count * (pixels.code == labels + DENIED)
+            unlabelled = [value for value in known.head.values if value not in step.values and labels > 1]
+            counts = counts * (1 - known.head.probs(pixels.rows, memory, unlabelled).sum(1)).clamp(min=0)
+        if counts.sum() > 0:
+            most = recipe.prototypes if label else recipe.background_prototypes
+            memory = _joined(memory, pixels, counts, value, most, step.manifest.settings.min_images, generator)
+    return memory
+
+
+def _joined(
+    memory: Memory, pixels: Pixels, counts: Tensor, value: int, most: int, min_images: int, generator: torch.Generator
+) -> Memory:
+    points = _CLASS_POINTS if value else _BACKGROUND_POINTS
+    chosen, repeats = choices(counts, (points,), generator).unique(return_counts=True)
+    shares = repeats / points
+    if len(pixels.image[chosen].unique()) < min_images:
+        chosen = counts.nonzero()[:, 0]
+        shares = counts[chosen] / counts.sum()
+    images = pixels.image[chosen]
+    # No prototype is one image's alone, where there are others.
+    least = max(min_images, min(2, len(images.unique())))
+    rows, patches = pixels.rows[chosen, :-1], pixels.patch[chosen]
+    prototypes, offsets = summarise(rows, shares * counts.sum(), images, value, most, least, generator, patches)
     if prototypes.images.min() < min_images:
         return memory  # only background can get here
-    return memory.joined(prototypes, (offsets.T * weights / weights.sum()) @ offsets)
-
-
-def _thinned(members: Tensor, images: Tensor, most: int, min_images: int, generator: torch.Generator) -> Tensor:
-    """`most` of the members at random, unless that would leave too few images behind them."""
-    kept = torch.randperm(len(members), generator=generator, device=members.device)[:most]
-    return members[kept] if len(images[kept].unique()) >= min_images else members
+    return memory.joined(prototypes, (offsets.T * shares) @ offsets)

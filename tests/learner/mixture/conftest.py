@@ -1,25 +1,13 @@
-"""The real DINOv2-S on small generated scenes, with short training."""
+"""The real DINOv2-S on small generated scenes."""
 
 import shutil
 
 import pytest
 
 from cil import Learner
-from cil.learner.mixture.edits import forgetting, merging
-from cil.learner.mixture.segmenter import trainer
 from cil.tools.scenes import write_classification, write_segmentation
 
 SIZE = (112, 84)
-
-
-@pytest.fixture(autouse=True, scope="package")
-def short_training():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer, "BATCH", 256)
-        for module, name in [(trainer, "FIRST_UPDATES"), (trainer, "LATER_UPDATES"), (merging, "UPDATES")]:
-            patch.setattr(module, name, 150)
-        patch.setattr(forgetting, "UPDATES", 100)
-        yield
 
 
 @pytest.fixture(scope="package")
@@ -39,7 +27,7 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def _segmenter(tmp_path_factory, scenes, short_training):
+def _segmenter(tmp_path_factory, scenes):
     path = tmp_path_factory.mktemp("segmenter") / "model"
     Learner(path).learn(scenes("ball", "crate", unlabelled=["cone"]), size=SIZE)
     return path

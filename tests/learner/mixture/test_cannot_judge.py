@@ -30,7 +30,9 @@ def street(seed):
 
 
 def lit(image, gain, noise=2):
-    return (image * np.array(gain) + np.random.default_rng(0).normal(0, noise, image.shape)).clip(0, 255).astype("uint8")
+    return (
+        (image * np.array(gain) + np.random.default_rng(0).normal(0, noise, image.shape)).clip(0, 255).astype("uint8")
+    )
 
 
 def blurred(image):

@@ -1,0 +1,84 @@
+"""All that a segmenter keeps of its classes, and how lessons change it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cil.learner.mixture.head.head import ONE, Head
+from cil.learner.mixture.memory.curvature import Curvature
+from cil.learner.mixture.memory.statistics import Memory
+from cil.learner.mixture.segmenter.regression import Regression
+from cil.learner.mixture.tuning import Tuning
+
+_GROUP = 16  # classes that are fitted together, which bounds the memory
+_FIRST_LOGIT = -3.0
+_ABSENT = 1e4  # an offset that takes a class out of a row
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What some classes should answer at some standard rows."""
+
+    rows: Tensor  # [n, row + 1]
+    targets: Tensor  # [n, classes]
+    weight: Tensor  # [n]
+    silent: Tensor | None = None  # [n, classes] where a row says nothing of a class
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    head: Head
+    memory: Memory
+    curvatures: Mapping[int, Curvature]  # by mask value, for standard rows
+
+    def taught(
+        self,
+        values: Sequence[int],
+        lessons: Sequence[Lesson],
+        tuning: Tuning,
+        generator: torch.Generator,
+        tick: Callable[[int], None] = lambda _: None,
+    ) -> "Knowledge":
+        """These classes are fitted, each held by its curvature. The others stay exactly as they are."""
+        head, curvatures, width = self.head, dict(self.curvatures), len(self.memory.mean) + 1
+        for first in range(0, len(values), _GROUP):
+            group = values[columns := slice(first, first + _GROUP)]
+            blank = F.pad(head.weights.new_zeros(width - 1), (0, 1), value=_FIRST_LOGIT / ONE)
+            known = dict(zip(head.values, head.standard(self.memory), strict=True))
+            start = torch.stack([known.get(value, blank) for value in group])
+            priors = [curvatures.get(value, Curvature.flat(width, tuning.ridge)) for value in group]
+            regression = self._regression(head.only({*head.values} - {*group}), lessons, columns, generator)
+            weights, bent = regression.fit(start, priors, tuning.curvature_axes)
+            head = head.with_standard(group, weights, self.memory)
+            curvatures.update(zip(group, bent, strict=True))
+            tick(len(group))
+        return replace(self, head=head, curvatures=curvatures)
+
+    def bent_by(self, values: Sequence[int], lesson: Lesson, tuning: Tuning, generator: torch.Generator) -> "Knowledge":
+        """With curvatures for these classes from the lesson's rows. No weight changes."""
+        curvatures, prior = dict(self.curvatures), Curvature.flat(len(self.memory.mean) + 1, tuning.ridge)
+        for column, value in enumerate(values):
+            rest = self.head.only({*self.head.values} - {value})
+            regression = self._regression(rest, [lesson], slice(column, column + 1), generator)
+            weights = self.head.only([value]).standard(self.memory)
+            (curvatures[value],) = regression.curvatures(weights, [prior], tuning.curvature_axes)
+        return replace(self, curvatures=curvatures)
+
+    def _regression(
+        self, rest: Head, lessons: Sequence[Lesson], columns: slice, generator: torch.Generator
+    ) -> Regression:
+        def offsets(lesson: Lesson) -> Tensor:
+            own = F.pad(lesson.rows @ rest.standard(self.memory).T, (1, 0)).logsumexp(1, keepdim=True)
+            own = own.expand_as(lesson.targets[:, columns])
+            return own if lesson.silent is None else own + _ABSENT * lesson.silent[:, columns]
+
+        return Regression(
+            [lesson.rows for lesson in lessons],
+            torch.cat([lesson.targets[:, columns] for lesson in lessons]),
+            torch.cat([lesson.weight for lesson in lessons]),
+            torch.cat([offsets(lesson) for lesson in lessons]),
+            generator,
+        )

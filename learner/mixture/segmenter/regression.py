@@ -1,0 +1,103 @@
+"""Logistic regression of a few classes against the rest, under each one's Gaussian prior. The loss is convex."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cil.learner.mixture.memory.curvature import Curvature
+
+_ITERATIONS = (3, 5, 8)  # of conjugate gradients, each run with a fresh preconditioner
+_PRECONDITIONING_ROWS, _CURVATURE_ROWS = 700, 1500
+_LINE_STEPS, _LONGEST_STEP = 4, 8.0
+_WRONG_SHARE = 0.1  # a pixel that is surely wrong has no curvature yet, and soon will
+
+
+@dataclass(frozen=True)
+class Regression:
+    rows: Sequence[Tensor]  # parts of [n, W], which are too large to join
+    targets: Tensor  # [n, K]. What they leave of 1 is the rest's: background, and the classes that are not fitted
+    weight: Tensor  # [n]
+    offsets: Tensor  # [n, K] the rest's logit
+    generator: torch.Generator
+
+    def fit(self, start: Tensor, priors: Sequence[Curvature], rank: int) -> tuple[Tensor, list[Curvature]]:
+        """The weights [K, W], and the curvatures there. `start` is the priors' centre."""
+
+        def held(vectors: Tensor) -> Tensor:
+            return torch.stack([prior.times(vector) for prior, vector in zip(priors, vectors, strict=True)])
+
+        moved = torch.zeros_like(start, device="cpu")
+        logits = self._times(start) - self.offsets
+        for iterations in _ITERATIONS:
+            probs = _probs(logits)
+            bends = probs * (1 - probs) + _WRONG_SHARE * (probs - self.targets).abs()
+            roots = [_root(self._hessian(*pair, _PRECONDITIONING_ROWS)) for pair in zip(priors, bends.T, strict=True)]
+            direction = last_gradient = torch.zeros_like(moved)
+            last_progress = torch.inf
+            for _ in range(iterations):
+                pull = held(moved)
+                gradient = self._summed(self.weight[:, None] * (_probs(logits) - self.targets)) + pull
+                newton = torch.stack([_solved(root, row) for root, row in zip(roots, gradient, strict=True)])
+                momentum = max(0.0, float((newton * (gradient - last_gradient)).sum()) / last_progress)  # Polak-Ribière
+                direction, last_gradient = momentum * direction - newton, gradient
+                last_progress = float((newton * gradient).sum()) + 1e-12
+                change = self._times(direction)
+                slope, bend = (float((direction * part).sum()) for part in (pull, held(direction)))
+                length = self._step_length(logits, change, slope, bend)
+                moved += length * direction
+                logits += length * change
+        return start + moved.to(start.device), self._curvatures(logits, priors, rank)
+
+    def curvatures(self, weights: Tensor, priors: Sequence[Curvature], rank: int) -> list[Curvature]:
+        return self._curvatures(self._times(weights) - self.offsets, priors, rank)
+
+    def _curvatures(self, logits: Tensor, priors: Sequence[Curvature], rank: int) -> list[Curvature]:
+        probs = _probs(logits)
+        bends = zip(priors, (probs * (1 - probs)).T, strict=True)
+        return [Curvature.of(self._hessian(*pair, _CURVATURE_ROWS), rank) for pair in bends]
+
+    def _times(self, weights: Tensor) -> Tensor:
+        return torch.cat([part @ weights.to(part.device).T for part in self.rows])
+
+    def _summed(self, errors: Tensor) -> Tensor:
+        parts = zip(errors.split([len(part) for part in self.rows]), self.rows, strict=True)
+        return torch.stack([share.T @ part for share, part in parts]).sum(0).cpu()
+
+    def _hessian(self, prior: Curvature, bends: Tensor, most: int) -> Tensor:
+        """[W, W] on the CPU, from a sample of the rows that bend the loss most."""
+        bends = bends * self.weight
+        chances = (bends * most / bends.sum().clamp(min=1e-12)).clamp(1e-12, 1)
+        lots = torch.rand(len(bends), generator=self.generator, device=bends.device)
+        factors = ((bends / chances).sqrt() * (lots < chances)).split([len(part) for part in self.rows])
+        sample = torch.cat([part[own > 0] * own[own > 0, None] for part, own in zip(self.rows, factors, strict=True)])
+        return prior.matrix().add_((sample.T @ sample).cpu())
+
+    def _step_length(self, logits: Tensor, change: Tensor, prior_slope: float, prior_bend: float) -> float:
+        """Newton's method along a line, and bisection where that would overshoot."""
+        length, shortest, longest = 0.0, 0.0, _LONGEST_STEP
+        for _ in range(_LINE_STEPS):
+            expected = _probs(logits + length * change) * change
+            slope = float(self.weight @ (expected - self.targets * change).sum(1)) + prior_slope + length * prior_bend
+            bend = float(self.weight @ ((expected * change).sum(1) - expected.sum(1).square())) + prior_bend
+            shortest, longest = (length, longest) if slope < 0 else (shortest, length)
+            length -= slope / max(bend, 1e-12)
+            if not shortest <= length <= longest:
+                length = (shortest + longest) / 2
+        return length
+
+
+def _probs(logits: Tensor) -> Tensor:
+    return logits.sigmoid() if logits.shape[1] == 1 else F.pad(logits.T, (0, 0, 1, 0)).softmax(0)[1:].T
+
+
+def _root(hessian: Tensor) -> Tensor:
+    hessian.diagonal().mul_(1.001)  # rounding may have taken the prior's share of it
+    return torch.linalg.cholesky(hessian)
+
+
+def _solved(root: Tensor, vector: Tensor) -> Tensor:
+    half = torch.linalg.solve_triangular(root, vector[:, None], upper=False)
+    return torch.linalg.solve_triangular(root.T, half, upper=True)[:, 0]

@@ -1,0 +1,65 @@
+"""The numbers that shape a segmentation step. docs/development/mixture.md has the measurements behind them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cil.runtime.errors import CilError
+
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Positive = Annotated[float, Meta(ge=0.001, le=1e6)]
+
+
+class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
+    """`--set NAME=VALUE` changes one for a step. Unlike a recipe, they do not change what stored numbers mean."""
+
+    features: Literal["blended", "plain"] | None = None  # of a first step's recipe
+    replay: Literal["on", "off"] = "on"  # off is the baseline that remembers nothing
+
+    # What is looked at.
+    zoomed_views: Annotated[int, Meta(ge=0, le=1000)] = 40  # the most in a step
+    zoom_weight: Amount = 0.3  # of such a view, beside its image
+    most_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 120_000
+    least_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 12_000
+    rows_a_view: Annotated[int, Meta(ge=1, le=100_000)] = 600
+
+    # The prior. A first step fixes the scales, in which a larger one frees those weights.
+    early_scale: Positive = 1.5
+    pooled_scale: Positive = 1
+    term_scale: Positive = 12
+    ridge: Positive = 150
+    ridge_growth: Amount = 10  # by the root of a class's evidence, since the pixels of a large thing repeat each other
+
+    # The weights of pixels.
+    evidence: Positive = 4  # of one patch
+    class_weight: Positive = 1.5
+    few_images_weight: Amount = 5  # adds to that, over the root of the class's images
+    most_class_weight: Positive = 4
+    false_alarm_weight: Positive = 3
+    unmarked_weight: Amount = 0.02
+    ring: Annotated[int, Meta(ge=0, le=100)] = 8  # pixels around a mark, which are not its class
+    lookalike: Amount = 0.8  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
+
+    # What is remembered.
+    curvature_axes: Annotated[int, Meta(ge=0, le=256)] = 32
+    replay_weight: Amount = 0.1  # the most, beside that of the pixels that a prototype stands for
+    class_defence: Amount = 1  # the least weight of the old classes in replay, beside today's
+    replay_noise: Amount = 0.6  # in standard units
+    release_gap: Amount = 0.15  # of the variance around a prototype, within which today's pixels surround it
+
+    box_units: Annotated[int, Meta(ge=1, le=512)] = 40
+    box_updates: Annotated[int, Meta(ge=1, le=100_000)] = 600  # the most
+
+    @classmethod
+    def of(cls, options: Mapping[str, str]) -> "Tuning":
+        for name, value in options.items():
+            try:
+                msgspec.convert({name: value}, cls, strict=False)
+            except msgspec.ValidationError as error:
+                raise CilError(
+                    f"mixture does not take --set {name}={value}. Its options are replay=on|off and "
+                    "features=blended|plain, and the numbers that docs/development/mixture.md lists."
+                ) from error
+        return msgspec.convert(dict(options), cls, strict=False)
