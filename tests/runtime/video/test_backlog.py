@@ -11,6 +11,17 @@ def trusted(arrivals):
     return np.array([backlog.arrival(now) for now in arrivals])
 
 
+def test_a_frame_that_is_a_little_late_is_dated_when_it_was_due():
+    arrivals = STEADY + np.isin(np.arange(50), [20, 21, 40]) * 0.035
+    assert np.abs(trusted(arrivals) - STEADY).max() < 0.008
+
+
+def test_a_lost_frame_and_a_bursty_link_cost_little():
+    assert (trusted(np.delete(STEADY, 20))[35:] == STEADY[36:]).all()
+    in_pairs = np.arange(400) // 2 * 0.08 + np.arange(400) % 2 * 0.002
+    assert (in_pairs - trusted(in_pairs))[50:].max() < 0.1
+
+
 @pytest.mark.parametrize("stall", [0.3, 2, 4.9])
 def test_frames_that_were_held_up_are_not_taken_for_new(stall):
     taken = np.arange(400) * 0.04
