@@ -133,7 +133,7 @@ class Bench:
         cameras = {name: _camera(step, Reuse()) for name, step in steps.items()}
         whole, network = _camera(self._step, None), peer(str(rival)) if rival else None
         seconds: dict[str, dict[int, float]] = defaultdict(dict)
-        overlaps, shares = defaultdict(lambda: np.zeros(2)), []
+        overlaps, shares = {name: np.zeros(2) for name in cameras}, []
         for number, frame in enumerate(frames):
             answers = {}
             for name, camera in (cameras | ({} if number % every else {WHOLE: whole})).items():

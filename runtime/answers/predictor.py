@@ -62,9 +62,8 @@ class LoadedStep:
             still=reuse is not None and reuse.still,
         )
         x, y, across, down = self.region.box(frame)
-        obstacle = self._lookout and self._lookout.obstacle(
-            frame[y : y + down, x : x + across], answer.extras.get("view")
-        )
+        picture = frame[y : y + down, x : x + across]
+        obstacle = self._lookout.obstacle(picture, answer.extras.get("view")) if self._lookout else None
         return judged(prediction, answer.extras, obstacle)
 
 

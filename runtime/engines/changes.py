@@ -27,7 +27,7 @@ class ChangeRule:
 
 class Choice(NamedTuple):
     ranked: Array  # every patch, the most pressing first
-    count: int  # how many of them must be computed
+    needed: int  # how many of them must be computed
     changed: bool  # False if they are only due
 
 

@@ -38,6 +38,7 @@ def stream_frames(url: str, name: str, settings: CaptureSettings) -> Iterator[Pi
 
 def _open(url: str, name: str, settings: CaptureSettings) -> InputContainer:
     options = {"rtsp_flags": "prefer_tcp", "tls_verify": str(int(settings.verify is not False))}
+    options |= {"analyzeduration": "1", "fpsprobesize": "0"}  # or else a slow camera's frames outlast the timeout
     # FFmpeg's own list of authorities is a folder of the machine that built it.
     if authorities := settings.ca_file or ssl.get_default_verify_paths().cafile:
         options["ca_file"] = str(authorities)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import import_module, metadata
 from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
@@ -202,9 +202,7 @@ def _transformers_without_torch() -> str | None:
     """Its name and version, if it takes torch for too old and so switches it off."""
     if major_minor(metadata.version("torch")) >= TORCH_FOR_TRANSFORMERS_5 or not find_spec("transformers"):
         return None
-    from transformers import utils
-
-    return None if utils.is_torch_available() else _installed(("transformers",))[0]
+    return None if import_module("transformers").utils.is_torch_available() else _installed(("transformers",))[0]
 
 
 def _cache() -> Verdict:

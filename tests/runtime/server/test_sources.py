@@ -177,7 +177,7 @@ def rtsp_camera(folder, url):
     with ExitStack() as stack:
         stack.enter_context(running(["mediamtx", folder / "mediamtx.yml"], folder / "mediamtx.log"))
         until(lambda: "listener opened" in (folder / "mediamtx.log").read_text())
-        encode = "ffmpeg -re -f lavfi -i color=red:64x48:r=20 -c:v libx264 -g 5 -tune zerolatency"
+        encode = "ffmpeg -re -f lavfi -i color=red:64x48:r=20,noise=c0s=60 -c:v libx264 -g 5 -tune zerolatency"
         send = f"-f rtsp -rtsp_transport tcp {url}"
         stack.enter_context(running(f"{encode} {send}".split(), folder / "ffmpeg.log"))
         yield
