@@ -7,6 +7,7 @@ show the next two cars frame by frame, and a second lesson from them.
 
 import argparse
 import io
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -119,20 +120,22 @@ def film_later_cars(page: Page, film: Film, teacher: Teacher, camera: Path, file
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("video", type=Path)
-    parser.add_argument("--animation", type=Path, help="a .webp file to write")
+    parser.add_argument("video", type=lambda text: Path(text).resolve())
+    parser.add_argument("--animation", type=lambda text: Path(text).resolve(), help="a .webp file to write")
     arguments = parser.parse_args()
     wanted = {*CARS_IN_FRAME, *REPLAYED}
     files = {
         frame.number: encoded(frame.pixels) for frame in VideoFile(arguments.video).frames() if frame.number in wanted
     }
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        model, camera = Path(folder) / "model", Path(folder) / "camera.png"
+        os.chdir(folder)  # the page shows the source as it was given, and the picture is to name no folder
+        model, camera, clip = Path("model"), Path("camera.png"), Path(arguments.video.name)
+        clip.symlink_to(arguments.video)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         film = Film(page := browser.new_page(viewport={"width": 1120, "height": 640}))
         expect.set_options(timeout=600_000)
         page.set_default_timeout(600_000)
-        with serving("--teach", "--source", arguments.video, "--model", model) as server:
+        with serving("--teach", "--source", clip, "--model", model) as server:
             teach_the_first_car(page, film, teacher := visit(page, server))
             page.goto("about:blank")
             print("Three clicks: the car, Teach, and Keep it.")
