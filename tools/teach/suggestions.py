@@ -18,7 +18,8 @@ from cil.runtime.sinks.findings import Document
 from cil.runtime.vision.images import resize_image
 from cil.tools.teach import limits
 
-SURE_SCORE = 0.8  # an object or a classifier's answer under it is worth a question
+# Under these scores, it is worth a question. docs/development/teaching.md has the objects' measurement.
+SURE_ANSWER, SURE_OBJECT = 0.8, 0.6
 LOOK_SECONDS = 0.25  # a camera's frames are looked at no more often
 SAME_EVENT_SECONDS = 3.0  # doubts that follow each other so closely are taken to be about one thing
 ALIKE_GREY_LEVELS = 8  # the mean difference of two places' thumbnails
@@ -55,9 +56,9 @@ def find_doubt(prediction: Prediction) -> Doubt | None:
         value, score = int(prediction.small_labels), prediction.score or 0.0
         if not value:
             return Doubt("unfamiliar", 1.0)
-        return Doubt("unsure", 1 - score, prediction.names[value]) if score < SURE_SCORE else None
+        return Doubt("unsure", 1 - score, prediction.names[value]) if score < SURE_ANSWER else None
     least = min(prediction.objects, key=lambda found: found.score, default=None)
-    return Doubt("unsure", 1 - least.score, least.name, least) if least and least.score < SURE_SCORE else None
+    return Doubt("unsure", 1 - least.score, least.name, least) if least and least.score < SURE_OBJECT else None
 
 
 @dataclass(frozen=True, eq=False)

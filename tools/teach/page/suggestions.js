@@ -109,6 +109,7 @@ onUpdate(() => {
 
 export async function followSuggestions() {
   for (; ; await pause(POLL_SECONDS)) {
+    if (!isShown()) suggestions = []; // the coming step may settle them
     if (!isShown() || document.hidden) continue;
     const fresh = (await request("GET", "teach/suggestions", undefined, 30).catch(() => null))?.suggestions ?? [];
     if (String(fresh.map(({ id }) => id)) !== String(suggestions.map(({ id }) => id))) changedAt = performance.now();
