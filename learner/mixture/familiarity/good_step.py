@@ -77,7 +77,9 @@ class GoodStep:
         numbers, images = np.array(list(batch)), list(batch.values())
         worst = worst_patches(images[0].shape[1], self._tuning)
         if self._parts and len(images) < LEAST_GOOD_IMAGES:
-            parts = self._absorber.with_images(self._parts, images)
+            # One image gets prototypes only where it needs them.
+            is_enough = len(images) >= self._tuning.least_images
+            parts = self._absorber.with_images(self._parts, images) if is_enough else self._parts
             level = self._tuning.accepted_level * threshold(parts, self._settings, self._tuning)
             return accepted(parts, images, level, worst, self._tuning, self._settings.min_images)
         groups, scores = self._held_out(images, worst)
