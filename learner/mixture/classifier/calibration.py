@@ -7,7 +7,6 @@ import numpy as np
 from torch import Tensor
 
 from cil.export.graphs.classifier import Familiarity
-from cil.learner.mixture.held_out import upper_bound
 from cil.learner.mixture.memory.statistics import Memory
 from cil.runtime.arrays import Array
 
@@ -17,7 +16,7 @@ _HALF_WHITENED = 120  # images a class
 _PRIOR_VARIANCE = 0.5  # midway between identical images and unrelated ones
 _PRIOR_ODDS = 9  # that an image is of a known class
 _LEAST_RELIABILITY = 0.1
-_FALSE_UNKNOWNS = 2  # percent of the images of known classes, at most
+_FALSE_UNKNOWNS = 0.02  # the share of the images of known classes, at most
 RATIOS, KEPT_RATIOS = "unknown/scores", 128
 
 
@@ -42,13 +41,14 @@ def familiarity_of(memory: Memory) -> Familiarity:
 
 
 def unknown_ratio(held_out: Array) -> float:
-    """How far beyond its limit a class still reaches, from the ratios of held-out images to their nearest limit.
+    """The share of its limit up to which a class reaches, from the ratios of held-out images to their nearest limit.
 
-    It is never under 1, since the held-out images of some classes say little of the others.
+    It never ends short of the midway point, since the held-out images of some classes say little of the others.
     """
     if len(held_out) < 2:
         return 1.0
-    return max(1.0, min(upper_bound(held_out.clip(1e-6), _FALSE_UNKNOWNS), float(held_out.max())))
+    midway = _PRIOR_ODDS ** (-2 / PLAIN_DIMENSIONS)
+    return float(max(midway, np.quantile(held_out, 1 - _FALSE_UNKNOWNS, method="higher")))
 
 
 def pooled_ratios(*samples: Array) -> Array:

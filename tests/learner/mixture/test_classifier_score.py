@@ -188,7 +188,8 @@ def test_a_learned_model_is_sure_of_its_classes_and_not_of_noise(classifier, pho
 def test_the_threshold_for_unknown_makes_room_for_classes_whose_images_lie_far_out():
     far_out = np.random.default_rng(0).lognormal(0, 0.1, (2, 2000))
     assert np.mean(far_out[1] > unknown_ratio(pooled_ratios(far_out[0]))) == pytest.approx(0.02, abs=0.012)
-    assert unknown_ratio(pooled_ratios(far_out[0] / 3)) == unknown_ratio(pooled_ratios(far_out[0, :0])) == 1
+    assert unknown_ratio(pooled_ratios(far_out[0] / 3)) == pytest.approx(0.907, abs=0.001)
+    assert unknown_ratio(pooled_ratios(far_out[0, :0])) == 1
 
 
 def test_a_class_of_two_single_images_is_stored_as_their_mean(classifier, photos):
