@@ -33,6 +33,7 @@ class Prediction:
     reason: str | None = None  # why it fails, or cannot be judged
     computed: float = 1.0  # the share of the patches that went through the backbone; the others were reused
     still: bool = False  # no patch had changed since the camera's last frame
+    fit_boxes: bool = True  # False for a head of an earlier release, whose boxes stay as they were
 
     @property
     def segments(self) -> bool:
@@ -73,7 +74,7 @@ class Prediction:
         from cil.runtime.answers.objects.finding import find_objects
 
         planes = self.small_labels, self.small_confidence, self.stretch
-        return find_objects(*planes, self.classes, self.box_votes, self.area_scale)
+        return find_objects(*planes, self.classes, self.box_votes, self.area_scale, fit=self.fit_boxes)
 
     def _stretched(self, plane: Array) -> Array:
         return self.given_stretch.of(plane) if self.given_stretch else plane

@@ -60,6 +60,7 @@ class LoadedStep:
             answer.stretch,
             computed=reuse.computed if reuse else 1.0,
             still=reuse is not None and reuse.still,
+            fit_boxes="view" in answer.extras,  # the output that earlier heads lack
         )
         x, y, across, down = self.region.box(frame)
         picture = frame[y : y + down, x : x + across]

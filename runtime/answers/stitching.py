@@ -20,6 +20,7 @@ class TileVotes(NamedTuple):
     votes: Array  # [n, 6] mask value, score, left, top, right, bottom, in the frame's pixels
     kept: Array  # [n] whether the cell lies in the part of the tile that is kept
     seen: Array  # the tile's left, top, right and bottom
+    cell_area: float  # in the frame's pixels
 
 
 class Stitched(NamedTuple):
@@ -98,4 +99,5 @@ def _votes_in_frame(tile: Tile, grid: Array) -> TileVotes:
     voting = grid[..., 1] > MIN_VOTE
     votes = grid[voting]
     votes[:, 2:] = votes[:, 2:] * ([columns.length, rows.length] * 2) + seen[[0, 1, 0, 1]]
-    return TileVotes(votes, np.outer(rows.keeps(grid.shape[0]), columns.keeps(grid.shape[1]))[voting], seen)
+    kept = np.outer(rows.keeps(grid.shape[0]), columns.keeps(grid.shape[1]))[voting]
+    return TileVotes(votes, kept, seen, rows.length * columns.length / voting.size)

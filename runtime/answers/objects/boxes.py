@@ -16,7 +16,13 @@ FRINGE_SHARE = 0.5  # of the other's pixels
 
 
 def boxed_objects(
-    labels: Labels, names: Mapping[int, str], tiles: Sequence[TileVotes], stretch: Stretch, regions: list[FoundObject]
+    labels: Labels,
+    names: Mapping[int, str],
+    tiles: Sequence[TileVotes],
+    stretch: Stretch,
+    regions: list[FoundObject],
+    *,
+    fit: bool,
 ) -> list[FoundObject]:
     """`regions` are the other classes' objects."""
     voted = np.unique(np.concatenate([tile.votes[:, 0] for tile in tiles])).astype(int).tolist()
@@ -24,13 +30,15 @@ def boxed_objects(
         pair
         for value in voted
         if value in names
-        for pair in _with_pixels(labels, value, names[value], voted_boxes(tiles, value, labels, stretch), stretch)
+        for pair in _with_pixels(
+            labels, value, names[value], voted_boxes(tiles, value, labels, stretch), stretch, fit=fit
+        )
     ]
     return _without_fringes(pairs, regions) if pairs else []
 
 
 def _with_pixels(
-    labels: Labels, value: int, name: str, boxes: list[Box], stretch: Stretch
+    labels: Labels, value: int, name: str, boxes: list[Box], stretch: Stretch, *, fit: bool
 ) -> Iterator[tuple[Box, FoundObject]]:
     """A pixel of the class goes to the box in which it lies most centrally. A box without any is no object."""
     owners, distances = np.full(labels.shape, -1, np.int32), np.full(labels.shape, np.inf, np.float32)
@@ -43,15 +51,15 @@ def _with_pixels(
         np.copyto(distances[window], distance, where=nearer)
     for index, (box, window) in enumerate(zip(boxes, windows, strict=True)):
         if (mask := (owners[window] == index) & (labels[window] == value)).any():
-            fitted = _fitted(mask)
+            fitted = _fitted(mask, MIN_EXTENT if fit else 0)
             yield box, FoundObject.of(name, value, box.score, mask[fitted], stretch.within(window).within(fitted))
 
 
-def _fitted(mask: Array) -> Window:
+def _fitted(mask: Array, min_extent: float) -> Window:
     """The voted box is steadier than the mask's extent, and holds what a neighbour hides. So it stays if it fits."""
     rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
     extent = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    return extent if mask[extent].size < MIN_EXTENT * mask.size else np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
+    return extent if mask[extent].size < min_extent * mask.size else np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
 
 
 def _without_fringes(pairs: list[tuple[Box, FoundObject]], regions: list[FoundObject]) -> list[FoundObject]:

@@ -25,6 +25,8 @@ def find_objects(
     classes: Sequence[ClassRecord],
     votes: Sequence[TileVotes],
     area_scale: float,
+    *,
+    fit: bool = True,
 ) -> tuple[FoundObject, ...]:
     """Largest first. The planes are small, and the objects are in the frame's pixels."""
     names = countable_classes(classes)
@@ -34,5 +36,7 @@ def find_objects(
         connected_regions(labels, unboxed_names, confidence, MIN_REGION * area_scale, stretch, across_gaps=True)
     )
     if votes:
-        found += boxed_objects(labels, {value: names[value] for value in boxed & names.keys()}, votes, stretch, found)
+        found += boxed_objects(
+            labels, {value: names[value] for value in boxed & names.keys()}, votes, stretch, found, fit=fit
+        )
     return tuple(sorted(found, key=lambda item: item.area, reverse=True))

@@ -14,6 +14,7 @@ from cil.runtime.arrays import Array, Labels
 MIN_SCORE = 0.3  # of an object's best cell, which a thin or half-hidden object only partly fills
 SAME_OBJECT_IOU = 0.3  # the votes that overlap the best by more are averaged into its box
 MIN_SUPPORT = 1.0  # the sum of those votes' scores
+FULL_CELLS = 16  # a box of fewer cells has fewer voters, and needs that much less support
 
 
 class Box(NamedTuple):
@@ -22,7 +23,7 @@ class Box(NamedTuple):
     kept: bool = True  # some of its cells lie in the part of its tile that is kept
 
 
-def fuse(scores: Array, corners: Array, kept: Array) -> Iterator[Box]:
+def fuse(scores: Array, corners: Array, kept: Array, cell_area: float) -> Iterator[Box]:
     """Non-maximum suppression with box voting, best first. docs/development/finding-objects.md gives the same steps.
 
     A vote counts once, or else the cells between two objects would make a third from their neighbours' votes.
@@ -35,7 +36,7 @@ def fuse(scores: Array, corners: Array, kept: Array) -> Iterator[Box]:
         ious = shared / (areas + areas[best] - shared).clip(min=1e-6)
         weights = contenders * (ious > SAME_OBJECT_IOU)
         contenders[ious > SAME_OBJECT_IOU] = contenders[best] = 0
-        if weights.sum() > MIN_SUPPORT:
+        if weights.sum() > MIN_SUPPORT * min(1, max(0, areas[best]) / cell_area / FULL_CELLS):
             yield Box(float(scores[best]), weights @ corners / weights.sum(), bool(weights @ kept))
 
 
@@ -43,9 +44,9 @@ def voted_boxes(tiles: Sequence[TileVotes], value: int, labels: Labels, stretch:
     """Of one class, best first. Two tiles' boxes are one object's if they hold the same pixels where both tiles see."""
     boxes: dict[tuple[int, int], Box] = {}  # by the number of its tile, and its own
     by_tile: dict[int, list[Box]] = {}
-    for number, (votes, kept, _) in enumerate(tiles):
+    for number, (votes, kept, _, cell_area) in enumerate(tiles):
         if (own := votes[:, 0] == value).any():
-            by_tile[number] = list(fuse(votes[own, 1], votes[own, 2:], kept[own]))
+            by_tile[number] = list(fuse(votes[own, 1], votes[own, 2:], kept[own], cell_area))
             boxes |= {(number, index): box for index, box in enumerate(by_tile[number])}
     objects = DisjointSet(boxes)
     for first, second in combinations(by_tile, 2):

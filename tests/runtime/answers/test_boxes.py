@@ -55,7 +55,7 @@ def predicted(region=None, classes=(CELL, SMEAR)):
 
 def voted(labels, votes, classes=(CELL,)):
     votes = np.array(votes, np.float32).reshape(-1, 6)
-    tile = TileVotes(votes, np.ones(len(votes), bool), np.array([0, 0, *labels.shape[::-1]]))
+    tile = TileVotes(votes, np.ones(len(votes), bool), np.array([0, 0, *labels.shape[::-1]]), 16)
     return Prediction(
         labels.astype(np.int32), ("background", "cell", "smear"), None, "", classes, box_votes=(tile,)
     ).objects
@@ -111,6 +111,11 @@ def test_objects_longer_than_a_tile_are_whole_and_their_neighbours_stay_apart():
     answer = Region(None, (64, 96)).small_answer(frame(planks), seeing_only_its_tile)
     prediction = Prediction(answer.labels, ("", "cell"), None, "", (CELL,), box_votes=answer.box_votes)
     assert corners_of(prediction.objects).tolist() == sorted(map(list, planks))
+
+
+def test_a_small_object_needs_fewer_votes_than_a_large_one():
+    labels = np.ones((96, 160))
+    assert [item.box for item in voted(labels, [[1, 0.6, 8, 8, 16, 16], [1, 0.6, 40, 40, 80, 80]])] == [(8, 8, 8, 8)]
 
 
 def test_a_box_far_larger_than_its_pixels_is_drawn_around_them():
