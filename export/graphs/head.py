@@ -5,13 +5,14 @@ patches, its pixel terms, and 1. Background's is 0. The graph weighs the patches
 is the same and far cheaper.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cil.export.graphs.boxes import BoxWeights, add_box_votes
 from cil.export.graphs.graph import Graph
+from cil.export.graphs.inherited import InheritedGraph
 from cil.export.graphs.pixel_terms import BOUND, TERMS, pixel_terms
 from cil.export.graphs.pooling import pooled
 from cil.export.graphs.upsampling import CELL, SIDE, Upsampling
@@ -26,6 +27,7 @@ class HeadWeights:
     rows: Array  # [classes, features + pooled channels + TERMS + 1]
     shifts: Array  # [classes] what sensitivity adds to the logits
     boxes: Mapping[int, BoxWeights]  # by mask value
+    inherited: Sequence[Mapping[str, Array]] = ()  # heads of earlier formats, whose logits these add to
 
 
 def segmentation_head(weights: HeadWeights, width: int, size_wh: tuple[int, int], upsampling: Upsampling) -> bytes:
@@ -73,7 +75,22 @@ def _logits(graph: Graph, weights: HeadWeights, features: str, width: int, plane
     terms = graph.op("Reshape", pixel_terms(graph, planes), graph.ints(0, 0, -1))
     evidence = graph.op("MatMul", graph.op("Mul", graph.slice(stored, 1, terms_start, length - 1), BOUND), terms)
     evidence = graph.op("Reshape", evidence, graph.ints(0, 0, down * CELL, across * CELL))
-    return graph.op("Add", upsampling.spread(graph, cells, classes, planes), evidence)
+    logits = graph.op("Add", upsampling.spread(graph, cells, classes, planes), evidence)
+    for number, arrays in enumerate(weights.inherited):
+        old = InheritedGraph(graph, arrays, f"weights/inherited/{number}", upsampling).logits(features, planes)
+        mixing = ((np.array(weights.values)[:, None] == arrays["values"]) * arrays["shares"])[:, 1:]
+        logits = graph.op("Add", logits, graph.op("Conv", old, mixing[..., None, None]))
+    return logits
+
+
+def inherited_head(arrays: Mapping[str, Array], size_wh: tuple[int, int], upsampling: Upsampling) -> bytes:
+    """One of `HeadWeights.inherited` alone. It gives `logits` [N, its classes, H, W] at a whole number of patches."""
+    graph, (across, down) = Graph("head"), patch_grid(size_wh)
+    features = graph.input("features", np.float32, ["N", across * down, len(arrays["mean"])])
+    planes = whole_patches(graph, graph.planes(graph.input("image", np.uint8, ["N", *size_wh[::-1], 3])), size_wh)
+    logits = InheritedGraph(graph, arrays, "weights", upsampling).logits(features, planes)
+    graph.output("logits", logits, np.float32, ["N", len(arrays["values"]) - 1, *patched_size(size_wh)[::-1]])
+    return graph.serialize()
 
 
 def _at_size(graph: Graph, picture: str, size_wh: tuple[int, int]) -> str:

@@ -21,6 +21,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     # What is looked at.
     zoomed_views: Annotated[int, Meta(ge=0, le=1000)] = 40  # the most in a step
     zoom_weight: Amount = 0.3  # of such a view, beside its image
+    relit_share: Annotated[float, Meta(ge=0, le=1)] = 0.4  # of the rows, whose pixel terms are taken in other light
     most_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 120_000
     least_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 12_000
     rows_a_view: Annotated[int, Meta(ge=1, le=100_000)] = 600
@@ -28,19 +29,19 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     # The prior. A first step fixes the scales, in which a larger one frees those weights.
     early_scale: Positive = 1.5
     pooled_scale: Positive = 1
-    term_scale: Positive = 12
-    ridge: Positive = 150
+    term_scale: Positive = 14
+    ridge: Positive = 400
     ridge_growth: Amount = 10  # by the root of a class's evidence, since the pixels of a large thing repeat each other
 
     # The weights of pixels.
     evidence: Positive = 4  # of one patch
     class_weight: Positive = 1.5
     few_images_weight: Amount = 5  # adds to that, over the root of the class's images
-    most_class_weight: Positive = 4
+    most_class_weight: Positive = 3
     false_alarm_weight: Positive = 3
     unmarked_weight: Amount = 0.02
     ring: Annotated[int, Meta(ge=0, le=100)] = 8  # pixels around a mark, which are not its class
-    lookalike: Amount = 0.8  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
+    lookalike: Amount = 0.9  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
 
     # What is remembered.
     curvature_axes: Annotated[int, Meta(ge=0, le=256)] = 32

@@ -12,9 +12,6 @@ import pytest
 import safetensors.numpy
 
 from cil import Learner, Predictor
-from cil.learner.mixture.head import network as head
-from cil.learner.mixture.segmenter import step as segmentation
-from cil.learner.mixture.segmenter import trainer
 from cil.runtime.model.folder import ModelFolder
 from cil.tools.audit.run import audit_path
 from cil.tools.scenes import write_classification, write_segmentation
@@ -50,13 +47,29 @@ def test_it_keeps_its_history(model):
     assert Learner(model).undo().classes == ("ball", "crate")
 
 
-def test_a_further_step_keeps_its_settings_and_its_answers(model, name, tmp_path, monkeypatch):
-    """Without training, today's code must make the stored head again from the stored numbers."""
-    monkeypatch.setattr(trainer.Trainer, "train", lambda self, *_: self.start)
-    monkeypatch.setattr(segmentation, "_sharpen", lambda *arguments: (arguments[-1], {}))
-    monkeypatch.setattr(head, "NEW_CLASS_HANDICAP", 30)
+def test_a_further_step_keeps_its_settings_and_its_answers(model, name):
+    """Steps that teach nothing, so that today's code must give the old answers from the stored numbers."""
     before = ModelFolder(model).load().manifest
-    Learner(model).learn(WRITERS[name](tmp_path / "step", ["cone"], 6, size_wh=(70, 56)))
+    learner = Learner(model)
+    learner.set_sensitivity("ball", 1)
+    learner.set_sensitivity("ball", 0)
     after = ModelFolder(model).load().manifest
     assert (after.settings, after.objects["backbone"]) == (before.settings, before.objects["backbone"])
     assert agreement(model, name) > 0.999
+
+
+def test_it_learns_a_further_class(model, name, tmp_path):
+    report = Learner(model).learn(WRITERS[name](tmp_path / "step", ["cone"], 6, size_wh=(70, 56)))
+    assert report.added == ("cone",) and audit_path(model).ok
+
+
+def test_it_merges_with_its_own_copy_and_forgets(model, name, tmp_path):
+    other = shutil.copytree(model, tmp_path / "other")
+    Learner(other).learn(WRITERS[name](tmp_path / "step", ["ball"], 3, size_wh=(70, 56), seed=5), force=True)
+    assert Learner(model).merge(other).extended == ("ball",)
+    recorded = safetensors.numpy.load_file(FORMAT1 / f"{name}-answers.safetensors")["images"]
+    merged, taught = (
+        np.stack([one.predict(image).labels for image in recorded]) for one in map(Predictor, (model, other))
+    )
+    assert (merged == taught).mean() > 0.99
+    assert "ball" not in Learner(model).forget("ball").classes and audit_path(model).ok

@@ -13,9 +13,6 @@ def test_plain_features_are_the_first_recipe_so_that_models_of_it_can_merge(tmp_
         "centres": 4,
         "rank": 16,
         "background_centres": 64,
-        "hidden": 256,
-        "pooled_share": 0.5,
-        "pooling_temperature": 0.2,
         "colour_reach": 38,
         "space_reach": 0.7,
     }

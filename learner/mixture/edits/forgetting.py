@@ -29,9 +29,8 @@ def forget(edit: Edit, value: int) -> Outcome:
     generator = torch.Generator(where).manual_seed(edit.seed)
     old = stored_knowledge(edit.previous, tuning, generator)
     values = [other for other in old.head.values if other != value]
-    known = Knowledge(
-        old.head.only(values), _without(old.memory, value), {other: old.curvatures[other] for other in values}
-    )
+    head = replace(old.head, inherited=tuple(part.without(value) for part in old.head.inherited)).only(values)
+    known = Knowledge(head, _without(old.memory, value), {other: old.curvatures[other] for other in values})
     # The class's pixels become background. They would otherwise go to whichever class is most like it.
     known = settled(
         known, values, old.memory, lambda drawn: old.head.probs(drawn.rows, old.memory, values), tuning, generator

@@ -11,7 +11,8 @@ from cil.learner.mixture.classifier.discriminant import replay_accuracies
 from cil.learner.mixture.classifier.step import classification_outcome
 from cil.learner.mixture.edits.merge_plan import MergePlan
 from cil.learner.mixture.edits.settling import settled
-from cil.learner.mixture.head.head import ONE, with_one
+from cil.learner.mixture.head.head import ONE, Head, with_one
+from cil.learner.mixture.head.inherited import Inherited
 from cil.learner.mixture.memory.curvature import Curvature
 from cil.learner.mixture.memory.replay import Replay
 from cil.learner.mixture.memory.statistics import Memory, Prototypes
@@ -84,17 +85,31 @@ def _with_their_class(
     head, boxes = known.head.with_classes([value], their_head.weights), dict(known.head.boxes)
     if source in their_head.boxes and not (value in boxes and value in plan.own):
         boxes[value] = their_head.boxes[source]
+    inherited = _with_their_inherited(known.head, their_head, source, value, 0.5 if value in plan.changed_here else 1)
     if value in plan.changed_here:
         here, there = (side.standard(units)[0] for side in (known.head.only([value]), their_head))
         both = firmness + known.curvatures[value].matrix()
-        moved = torch.linalg.solve(both, firmness @ (there - here).cpu()).to(here.device)
+        # Weights that add to different inherited heads can only be averaged, as those are.
+        is_comparable = sum(value in old.shares for old in inherited) <= min(
+            len(known.head.only([value]).inherited), len(their_head.inherited)
+        )
+        moved = torch.linalg.solve(both, firmness @ (there - here).cpu()) if is_comparable else (there - here) / 2
+        moved = moved.to(here.device)
         # What both sides learned before they parted counts once.
         head, firmness = (
             head.with_standard([value], (here + moved)[None], units),
             both * (1 + plan.news.get(value, 0)) / 2,
         )
     curvatures = {**known.curvatures, value: Curvature.of(firmness, tuning.curvature_axes)}
-    return replace(known, head=replace(head, boxes=boxes), curvatures=curvatures)
+    return replace(known, head=replace(head, boxes=boxes, inherited=inherited), curvatures=curvatures)
+
+
+def _with_their_inherited(ours: Head, theirs: Head, source: int, value: int, share: float) -> tuple[Inherited, ...]:
+    kept = [old.serving({own: (own, 1 - share * (own == value)) for own in ours.values}) for old in ours.inherited]
+    for brought in (old.serving({source: (value, share)}) for old in theirs.inherited):
+        joined = [old.joined(brought) for old in kept]
+        kept = [new or old for new, old in zip(joined, kept, strict=True)] + [brought] * (not any(joined))
+    return tuple(old for old in kept if old.shares)
 
 
 def _in_units(curvature: Tensor, own: Memory, other: Memory) -> Tensor:

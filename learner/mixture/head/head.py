@@ -1,6 +1,6 @@
 """The segmentation head: one logistic regression over pixels for each class, and boxes for some."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,10 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cil.learner.mixture.head.boxes import BoxNetwork
+from cil.learner.mixture.head.inherited import Inherited
+from cil.learner.mixture.head.rows import Picture
 from cil.learner.mixture.memory.statistics import Memory
 from cil.runtime.arrays import Array
 
 ONE = 30.0  # the last entry of a standard row. It is large, so that the prior leaves a class's bias free
+Base = Mapping[int, Tensor]  # by mask value, what inherited heads add to a class's logit at each row
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Head:
     values: tuple[int, ...]  # the classes' mask values
     weights: Tensor  # [classes, row + 1]; the last is the bias
     boxes: Mapping[int, BoxNetwork]
+    inherited: tuple[Inherited, ...] = ()  # only in a model that began in format 1 or 2
 
     @classmethod
     def empty(cls, width: int, device: torch.device) -> "Head":
@@ -31,12 +35,19 @@ class Head:
         if not (values := tuple(arrays["values"][1:].tolist())):
             return cls.empty(width, device)
         boxes = {value: BoxNetwork.stored(arrays, value, device) for value in values if f"boxes/{value}/bias" in arrays}
-        return cls(values, torch.tensor(arrays["rows"], device=device), boxes)
+        inherited: dict[str, dict[str, Array]] = {}
+        for name, array in arrays.items():
+            if name.startswith("inherited/"):
+                inherited.setdefault(name.split("/")[1], {})[name.split("/")[2]] = array
+        return cls(
+            values, torch.tensor(arrays["rows"], device=device), boxes, tuple(map(Inherited, inherited.values()))
+        )
 
     def only(self, values: Collection[int]) -> "Head":
         kept = [column for column, value in enumerate(self.values) if value in values]
         boxes = {value: network for value, network in self.boxes.items() if value in values}
-        return Head(tuple(self.values[column] for column in kept), self.weights[kept], boxes)
+        inherited = tuple(old for old in (old.only(values) for old in self.inherited) if old.shares)
+        return Head(tuple(self.values[column] for column in kept), self.weights[kept], boxes, inherited)
 
     def with_classes(self, values: Sequence[int], weights: Tensor) -> "Head":
         """With these weights for these classes, old or new."""
@@ -54,12 +65,39 @@ class Head:
             values, torch.cat([weights, (standard[:, -1] * ONE - weights @ memory.mean)[:, None]], 1)
         )
 
-    def probs(self, rows: Tensor, memory: Memory, values: Sequence[int]) -> Tensor:
-        """[n, len(values)] at standard rows. Value 0 is background, and a class that the head lacks has none."""
-        probs = F.pad(F.pad(rows @ self.standard(memory).T, (1, 0)).softmax(1), (0, 1))
+    def logits(self, rows: Tensor, memory: Memory, base: Base | None = None) -> Tensor:
+        """[n, classes] at standard rows. Rows from a picture come with their `base`."""
+        return self._with_base(rows @ self.standard(memory).T, self.base_at(rows, memory) if base is None else base)
+
+    def logits_in(self, picture: Picture) -> Tensor:
+        """[all pixels, classes]"""
+        return self._with_base(picture.logits(self.weights), self.base_in(picture))
+
+    def base_in(self, picture: Picture) -> Base:
+        return _summed(old.in_picture(picture.image, picture.features, picture.settings) for old in self.inherited)
+
+    def base_at(self, rows: Tensor, memory: Memory) -> Base:
+        return _summed(old.at_rows(rows[:, :-1] * memory.std + memory.mean) for old in self.inherited)
+
+    def _with_base(self, logits: Tensor, base: Base) -> Tensor:
+        for column, value in enumerate(self.values):
+            if value in base:
+                logits[:, column] += base[value]
+        return logits
+
+    def probs(self, rows: Tensor, memory: Memory, values: Sequence[int], base: Base | None = None) -> Tensor:
+        """[n, len(values)]. Value 0 is background, and a class that the head lacks has none."""
+        probs = F.pad(F.pad(self.logits(rows, memory, base), (1, 0)).softmax(1), (0, 1))
         known = {value: column for column, value in enumerate((0, *self.values))}
         return probs[:, [known.get(value, -1) for value in values]]
 
 
 def with_one(rows: Tensor) -> Tensor:
     return F.pad(rows, (0, 1), value=ONE)
+
+
+def _summed(parts: Iterable[Base]) -> Base:
+    total: dict[int, Tensor] = {}
+    for part in parts:
+        total |= {value: logits + total.get(value, 0) for value, logits in part.items()}
+    return total

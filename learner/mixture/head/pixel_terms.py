@@ -35,8 +35,4 @@ def pixel_terms(planes: Tensor, pixels: Tensor) -> Tensor:
         mixed(planes.new_tensor(fixed.HUES), (planes + fixed.DARKEST).log()),
     ]
     chosen = torch.cat([term[0].flatten(1)[:, pixels] for term in terms]).T
-    return bounded(chosen * planes.new_tensor(fixed.SCALES).flatten())
-
-
-def bounded(terms: Tensor) -> Tensor:
-    return fixed.BOUND * (terms / fixed.BOUND).tanh()
+    return fixed.BOUND * (chosen * planes.new_tensor(fixed.SCALES / fixed.BOUND).flatten()).tanh()

@@ -23,11 +23,15 @@ class Picture:
         recipe = Recipe.of(settings)
         self._upsampling, self._last_channels = recipe.upsampling(settings.size), recipe.channels[-1]
         self._planes = whole_patches(image.to(features.device)[None].float())[0].permute(2, 0, 1).contiguous()
-        self.features = features
+        self.image, self.features, self.settings = image, features, settings
 
     def rows(self, pixels: Tensor) -> Tensor:
         """[n, features + pooled channels + TERMS]"""
         return torch.cat([self._spread(self._patch_rows, pixels), pixel_terms(self._planes, pixels)], 1)
+
+    def relit_terms(self, pixels: Tensor, gains: Tensor) -> Tensor:
+        """[n, TERMS] with the colours multiplied by `gains` [3]."""
+        return pixel_terms((self._planes * gains[:, None, None]).clamp(max=255), pixels)
 
     def logits(self, weights: Tensor) -> Tensor:
         """[all pixels, C] for `weights` [C, row + 1]."""

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cil.learner.mixture.head.head import ONE, Head
+from cil.learner.mixture.head.head import ONE, Base, Head
 from cil.learner.mixture.memory.curvature import Curvature
 from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.segmenter.regression import Regression
@@ -26,6 +26,7 @@ class Lesson:
     targets: Tensor  # [n, classes]
     weight: Tensor  # [n]
     silent: Tensor | None = None  # [n, classes] where a row says nothing of a class
+    base: Base | None = None  # of rows from pictures
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,14 @@ class Knowledge:
     ) -> "Knowledge":
         """These classes are fitted, each held by its curvature. The others stay exactly as they are."""
         head, curvatures, width = self.head, dict(self.curvatures), len(self.memory.mean) + 1
+        lessons = list(map(self._with_base, lessons))
         for first in range(0, len(values), _GROUP):
             group = values[columns := slice(first, first + _GROUP)]
             blank = F.pad(head.weights.new_zeros(width - 1), (0, 1), value=_FIRST_LOGIT / ONE)
             known = dict(zip(head.values, head.standard(self.memory), strict=True))
             start = torch.stack([known.get(value, blank) for value in group])
             priors = [curvatures.get(value, Curvature.flat(width, tuning.ridge)) for value in group]
-            regression = self._regression(head.only({*head.values} - {*group}), lessons, columns, generator)
+            regression = self._regression(head.only({*head.values} - {*group}), lessons, group, columns, generator)
             weights, bent = regression.fit(start, priors, tuning.curvature_axes)
             head = head.with_standard(group, weights, self.memory)
             curvatures.update(zip(group, bent, strict=True))
@@ -60,19 +62,23 @@ class Knowledge:
     def bent_by(self, values: Sequence[int], lesson: Lesson, tuning: Tuning, generator: torch.Generator) -> "Knowledge":
         """With curvatures for these classes from the lesson's rows. No weight changes."""
         curvatures, prior = dict(self.curvatures), Curvature.flat(len(self.memory.mean) + 1, tuning.ridge)
+        lesson = self._with_base(lesson)
         for column, value in enumerate(values):
             rest = self.head.only({*self.head.values} - {value})
-            regression = self._regression(rest, [lesson], slice(column, column + 1), generator)
+            regression = self._regression(rest, [lesson], [value], slice(column, column + 1), generator)
             weights = self.head.only([value]).standard(self.memory)
             (curvatures[value],) = regression.curvatures(weights, [prior], tuning.curvature_axes)
         return replace(self, curvatures=curvatures)
 
+    def _with_base(self, lesson: Lesson) -> Lesson:
+        return replace(lesson, base=self.head.base_at(lesson.rows, self.memory)) if lesson.base is None else lesson
+
     def _regression(
-        self, rest: Head, lessons: Sequence[Lesson], columns: slice, generator: torch.Generator
+        self, rest: Head, lessons: Sequence[Lesson], group: Sequence[int], columns: slice, generator: torch.Generator
     ) -> Regression:
         def offsets(lesson: Lesson) -> Tensor:
-            own = F.pad(lesson.rows @ rest.standard(self.memory).T, (1, 0)).logsumexp(1, keepdim=True)
-            own = own.expand_as(lesson.targets[:, columns])
+            others = F.pad(rest.logits(lesson.rows, self.memory, lesson.base), (1, 0)).logsumexp(1)
+            own = torch.stack([others - (lesson.base or {}).get(value, 0) for value in group], 1)
             return own if lesson.silent is None else own + _ABSENT * lesson.silent[:, columns]
 
         return Regression(

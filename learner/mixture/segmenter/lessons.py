@@ -36,14 +36,16 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     targets = (value[:, None] == code.new_tensor(trained)).float()
     unmarked, silent = code == labels + UNMARKED, None
     if labels == 1:
-        weight = weight + (tuning.false_alarm_weight - 1) * old.head.probs(pixels.rows, old.memory, trained).sum(1)
+        weight = weight + (tuning.false_alarm_weight - 1) * old.head.probs(
+            pixels.rows, old.memory, trained, pixels.base
+        ).sum(1)
     if unmarked.any():
         alike = _looks_marked(step, pixels, tuning)
         is_open = _open_classes(step, pixels, trained, alike) & unmarked[:, None]
         holds = is_open.all(1)
-        targets[holds] = old.head.probs(pixels.rows[holds], old.memory, trained)
+        targets[holds] = old.head.probs(pixels.rows, old.memory, trained, pixels.base)[holds]
         weight, silent = torch.where(holds, tuning.unmarked_weight * ~alike, weight), is_open & ~holds[:, None]
-    return Lesson(pixels.rows, targets, weight * pixels.count * tuning.evidence, silent)
+    return Lesson(pixels.rows, targets, weight * pixels.count * tuning.evidence, silent, pixels.base)
 
 
 def _open_classes(step: Step, pixels: Pixels, trained: Sequence[int], alike: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def remember(step: Step, pixels: Pixels, known: Knowledge, generator: torch.Gene
             # What the model takes for a class that the step does not label is remembered already.
             counts = counts + pixels.count * (pixels.code == labels + DENIED)
             unlabelled = [value for value in known.head.values if value not in step.values and labels > 1]
-            counts = counts * (1 - known.head.probs(pixels.rows, memory, unlabelled).sum(1)).clamp(min=0)
+            counts = counts * (1 - known.head.probs(pixels.rows, memory, unlabelled, pixels.base).sum(1)).clamp(min=0)
         if counts.sum() > 0:
             most = recipe.prototypes if label else recipe.background_prototypes
             memory = _joined(memory, pixels, counts, value, most, step.manifest.settings.min_images, generator)

@@ -54,7 +54,7 @@ def _look(
     settings, recipe = step.manifest.settings, Recipe.of(step.manifest.settings)
     old = stored_knowledge(step.previous, tuning, generator) if step.previous else None
     head = old.head if old else Head.empty(recipe.row_width, step.device.where)
-    sampler, moments = PixelSampler(step, tuning, head.only(step.values[1:] or head.values), generator), Moments()
+    sampler, moments = PixelSampler(step, tuning, head, generator), Moments()
     boxes, most = defaultdict(list), MOST_PATCHES // view_count(step, tuning)
     for features, view in backbone.features((view.image, view) for view in step_views(step, tuning)):
         sampler.add(Picture(torch.tensor(view.image), features, settings), view)
@@ -74,14 +74,16 @@ def _with_masks(step: Step, pixels: Pixels, old: Knowledge, tuning: Tuning, gene
         trained, old = sorted({*trained, *old.head.values}), replace(old, curvatures={})
     elif not trained and old.head.values:
         # A folder without classes is confirmed background, and corrects every class that is seen in it.
-        strongest = old.head.probs(pixels.rows, old.memory, old.head.values).amax(0).tolist()
+        strongest = old.head.probs(pixels.rows, old.memory, old.head.values, pixels.base).amax(0).tolist()
         trained = [value for value, prob in zip(old.head.values, strongest, strict=True) if prob > _FAINTEST_ALARM]
     if not trained:
         return old
     lessons = [marks_lesson(step, pixels, old, trained, tuning)]
     if remembers and len(old.memory.prototypes):
         old = replace(old, memory=released(step, pixels, old.memory, tuning, generator))
-    if remembers and len(old.memory.prototypes) and tuning.replay_weight:
+    # What a lone old class was taught is in its curvature already.
+    is_alone = old.head.values == tuple(trained) and len(trained) == 1
+    if remembers and len(old.memory.prototypes) and tuning.replay_weight and not is_alone:
         lessons.append(replay_lesson(old, lessons[0], trained, tuning, generator))
     bar = step.progress.add_task("Head", total=len(trained))
     old = replace(old, curvatures={**old.curvatures, **_priors(step, pixels, old, tuning)})
@@ -119,7 +121,7 @@ def _boxes(
 
 def _judged_rows(pixels: Pixels, old: Knowledge, generator: torch.Generator) -> Tensor:
     """Some of today's rows, and first of all those that the old head takes for a class, however few they are."""
-    interest = 1.01 - old.head.probs(pixels.rows, old.memory, [0])[:, 0]
+    interest = 1.01 - old.head.probs(pixels.rows, old.memory, [0], pixels.base)[:, 0]
     return pixels.rows[choices(interest, (_JUDGED_ROWS,), generator).unique()]
 
 

@@ -1,6 +1,7 @@
 """A segmenter's knowledge as a step commits it, and as the next one reads it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -65,6 +66,7 @@ def knowledge_tensors(known: Knowledge, settings: Settings, budget: int | None, 
 
 def segmentation_outcome(manifest: Manifest, backbone: Backbone, tensors: dict[str, Array], head: Head) -> Outcome:
     settings, recipe, weights = manifest.settings, Recipe.of(manifest.settings), head.weights.cpu()
+    on_cpu = replace(head, weights=weights)
     notches = {record.value: record.sensitivity for record in manifest.classes}
     shifts = np.array([math.log(2) * notches[value] for value in head.values], np.float32)
     boxes = {value: head.boxes[value].to_arrays() for value in sorted(head.boxes)}
@@ -72,14 +74,14 @@ def segmentation_outcome(manifest: Manifest, backbone: Backbone, tensors: dict[s
     def labels_of(image: Tensor, features: Tensor) -> Array:
         best = np.zeros(patched_size(settings.size)[::-1], np.int64)
         if head.values:
-            logits = Picture(image, features, settings).logits(weights) + torch.from_numpy(shifts)
+            logits = on_cpu.logits_in(Picture(image, features, settings)) + torch.from_numpy(shifts)
             best = F.pad(logits, (1, 0)).argmax(1).view(best.shape).numpy()
         return resize_labels(np.array((0, *head.values), np.int32)[best], settings.size)
 
     def reference(images: Pixels) -> Labels:
         return np.stack(list(map(labels_of, torch.tensor(images), backbone.reference_features(images))))
 
-    stored = HeadWeights(head.values, weights.numpy(), shifts, boxes)
+    stored = HeadWeights(head.values, weights.numpy(), shifts, boxes, [old.arrays for old in head.inherited])
     graph = segmentation_head(stored, sum(recipe.channels), settings.size, recipe.upsampling(settings.size))
     objects = {**backbone.new_objects(), "head": graph}
     return Outcome(tensors, objects, reference, features=backbone.checked_features, boxed=frozenset(boxes))

@@ -99,7 +99,7 @@ def test_a_merge_judges_a_class_that_the_other_model_extended(segmenter, scenes,
 
 
 def test_the_last_class_with_a_centre_is_not_forgotten(classifier, photos):
-    Learner(classifier).learn(photos("cone"), options={"replay": "off"})
+    Learner(classifier).learn(photos("cone"), options={"replay": "off"}, force=True)
     with pytest.raises(CilError, match="lost to --set replay=off"):
         Learner(classifier).forget("cone")
 

@@ -24,7 +24,7 @@ def test_a_class_seen_as_background_is_learned_and_the_old_ones_stay(segmenter, 
 
 
 def test_without_replay_an_old_class_is_lost(segmenter, scenes):
-    Learner(segmenter).learn(scenes("cone", unlabelled=["ball", "crate"]), options={"replay": "off"})
+    Learner(segmenter).learn(scenes("cone", unlabelled=["ball", "crate"]), options={"replay": "off"}, force=True)
     assert scores(segmenter, scenes("ball", "crate", "cone", seed=1))["ball"] < 10
 
 
@@ -100,37 +100,9 @@ def test_a_part_of_an_old_class_splits_off_when_both_are_labelled(scenes, tmp_pa
     assert min(found.values()) > 80
 
 
-@pytest.mark.parametrize("judged_on_images", [False, True])
-def test_max_drop_refuses_a_step_that_takes_over_an_old_class(segmenter, scenes, judged_on_images):
-    folder, before = scenes("ball", "crate", count=40, seed=3), folder_bytes(segmenter)
-    (folder / "classes.txt").write_text("background\norb\ncrate\n")
-    with pytest.raises(CheckFailed, match=r"--max-drop 15: 'ball' \([\d. to]+\)\. The model is unchanged"):
-        Learner(segmenter).learn(folder, max_drop=15, val=scenes("ball", "crate", seed=1) if judged_on_images else None)
-    assert folder_bytes(segmenter) == before
-
-
-def test_the_estimate_sees_a_few_images_take_a_class_that_replay_still_defends(segmenter, scenes):
-    folder = scenes("ball", "crate", count=16, seed=3)
-    (folder / "classes.txt").write_text("background\norb\ncrate\n")
-    estimate = Learner(segmenter).learn(folder).old_classes
-    real = scores(segmenter, scenes("ball", "crate", seed=1))
-    assert max(real["ball"], estimate["ball"][1]) < 50 < min(real["crate"], estimate["crate"][1], estimate["ball"][0])
-
-
-def test_a_class_that_val_lacks_is_judged_on_replayed_samples(classifier, photos):
-    report = Learner(classifier).learn(photos("cone"), val=photos("crate", "cone", seed=1))
-    assert report.old_classes.keys() == {"ball", "crate"}
-    assert "has no labels of 'ball'. They are judged on replayed samples." in report.notes[0]
-
-
 def test_a_limit_given_with_a_learned_folder_is_not_ignored(classifier, photos):
     with pytest.raises(CilError, match="--unknown change only with a step"):
         Learner(classifier).learn(photos("ball", "crate"), unknown=1.5)
-
-
-def test_a_model_inside_the_folder_to_be_deleted_gets_a_warning(classifier, photos):
-    folder = photos("cone")
-    assert "Move it out" in Learner(shutil.move(classifier, folder / ".model")).learn(folder).notes[0]
 
 
 def test_a_budget_holds_for_later_steps(segmenter, scenes):

@@ -1,19 +1,12 @@
 """Marks that cover only a part of an object, in frames whose other pixels say nothing."""
 
 import numpy as np
-import torch
 from support import scores
 
 from cil import Frame, Learner, Mark
-from cil.learner.mixture.head.network import Head
-from cil.runtime.model.folder import ModelFolder
 from cil.tools.scenes import draw_scene
 
 SIZE = (112, 84)
-
-
-def drawing(model):
-    return Head.of(ModelFolder(model).load(), torch.device("cpu")).classes
 
 
 def stroked(name, seed, negative):
@@ -25,17 +18,13 @@ def stroked(name, seed, negative):
 
 def test_a_thin_stroke_on_a_large_object_teaches_a_large_class(segmenter, scenes):
     Learner(segmenter).learn([stroked("cone", seed, negative=True) for seed in range(5)])
-    assert drawing(segmenter).pooled_share[-1] > 0.25
     assert scores(segmenter, scenes("cone", seed=1))["cone"] > 60
 
 
-def test_marking_only_a_miss_leaves_the_gain_and_the_pixel_weights(segmenter):
-    before = drawing(segmenter)
+def test_a_stroke_on_a_known_object_neither_swells_nor_hollows_it(segmenter, scenes):
+    before = scores(segmenter, unseen := scenes("ball", seed=1))["ball"]
     Learner(segmenter).learn([stroked("ball", 7, negative=False)])
-    after = drawing(segmenter)
-    assert all(
-        torch.equal(after.tensors[name], before.tensors[name]) for name in ("gain", "pixel_weight", "pixel_bias")
-    )
+    assert scores(segmenter, unseen)["ball"] > before - 1
 
 
 def both_marked(seeds, complete):
