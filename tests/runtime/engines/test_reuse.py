@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -77,10 +78,14 @@ def test_chosen_tokens_are_computed_and_the_others_kept(size):
 def test_each_engine_follows_a_moving_spot_for_two_cameras(snapshot, name, monkeypatch):
     monkeypatch.setenv("CIL_GPU_REUSE", "1")
     step, cameras = LoadedStep(Engine(BACKENDS[name](), snapshot), Region()), [Reuse(), Reuse()]
+    engine = step.engine
+    monkeypatch.setattr(engine, "answer", head := Mock(wraps=engine.answer))
     for number, x in enumerate((2, 30, 58)):
         for reuse, scene in zip(cameras, (SCENE, SCENE[::-1]), strict=True):
             prediction = step.predict(frame := with_spot(x, scene=scene), reuse, number / 1000)
-            assert agreement(step, prediction, frame) > 0.98
+            runs = head.call_args.args[0], engine.trunk.run(frame), engine.trunk.run(with_spot(x + 28, scene=scene))
+            found, exact, elsewhere = (engine.backend.download(run["features"]) for run in runs)
+            assert np.linalg.norm(found - exact) < 0.25 * np.linalg.norm(elsewhere - exact)
             assert computed([prediction]) == [PATCHES if not number else PATCHES / 16 if name == "cuda" else 2]
 
 
