@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from cil.export.graphs.graph import Graph
-from cil.export.graphs.vit import patch_grid
+from cil.export.graphs.vit import PATCH, patch_grid, whole_patches
 from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.manifest import Settings
 
@@ -109,8 +109,8 @@ def _view_graph(settings: Settings) -> Graph:
 def _good_graph(good: GoodWeights, settings: Settings) -> Graph:
     """Offsets are scaled to a length near 1 before anything is squared, so every number also fits in FP16."""
     graph, (across, down) = Graph(_GOOD), patch_grid(settings.size)
-    rows, columns = _patch_means(settings)
-    means = graph.op("MatMul", rows, graph.op("MatMul", graph.planes("image"), columns.T))  # [N, 3, rows, columns]
+    planes = whole_patches(graph, graph.planes("image"), settings.size)
+    means = graph.op("AveragePool", planes, kernel_shape=[PATCH] * 2, strides=[PATCH] * 2)  # [N, 3, rows, columns]
     means = graph.op("Transpose", graph.op("Reshape", means, graph.ints(0, 3, -1)), perm=[0, 2, 1])
     x = graph.op("Concat", "features", graph.op("MatMul", means, COLOURS.T), axis=2)
     x = graph.op("Mul", graph.op("Sub", x, good.origin), good.scale)

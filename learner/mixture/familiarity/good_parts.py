@@ -104,13 +104,6 @@ class GoodParts:
             worst=worst,
         )
 
-    def draw(self, count: int, generator: torch.Generator) -> Tensor:
-        """[count, D - 2] made-up features of good parts. Rare kinds come oftener than they were seen."""
-        means, weights, unit = (tensor.to(generator.device) for tensor in (self.rows.means, self.rows.count, self.unit))
-        noise = torch.randn(count, len(unit), generator=generator, device=generator.device)
-        chosen = torch.multinomial(weights.sqrt(), count, replacement=True, generator=generator)
-        return (means[chosen] + noise * unit)[:, : -len(COLOURS)]
-
     def with_rows(self, rows: Rows) -> "GoodParts":
         return replace(self, rows=rows)
 
