@@ -20,7 +20,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
 
     # What is looked at.
     zoomed_views: Annotated[int, Meta(ge=0, le=1000)] = 40  # the most in a step
-    zoom_weight: Amount = 0.3  # of such a view, beside its image
+    zoom_weight: Amount = 0.6  # of such a view, beside its image
     relit_share: Annotated[float, Meta(ge=0, le=1)] = 0.4  # of the rows, whose pixel terms are taken in other light
     most_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 120_000
     least_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 12_000

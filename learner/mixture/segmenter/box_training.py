@@ -21,7 +21,7 @@ from cil.runtime.vision.images import resize_labels
 
 MOST_PATCHES = 100_000  # in a step
 _POINTS = 4  # a cell's labels are those of so many mask pixels along each side
-_BATCH, _RATE, _LEAST_UPDATES, _NOISE = 128, 6e-3, 200, 0.3
+_BATCH, _RATE, _LEAST_UPDATES, _NOISE = 128, 6e-3, 200, 0.5
 _OVERLAP_WEIGHT = 2.0
 _LEAST_DISTANCE = 1e-3
 _LEAST_BEST = 0.4  # a view may show no more than the edge of an object

@@ -11,6 +11,7 @@ from cil.runtime.answers.stretch import Stretch, Window
 from cil.runtime.arrays import Array, Labels
 
 MIN_EXTENT = 0.6  # a box whose pixels span less of its area is drawn tightly around them
+SLIVER_SHARE, SLIVER_SCORE = 0.5, 0.75  # a box needs this share of its pixels outside those that are so much surer
 SAME_THING_IOU = 0.7  # of two classes' boxes, beyond which the one with far fewer pixels is the other's fringe
 FRINGE_SHARE = 0.5  # of the other's pixels
 
@@ -41,6 +42,7 @@ def _with_pixels(
     labels: Labels, value: int, name: str, boxes: list[Box], stretch: Stretch, *, fit: bool
 ) -> Iterator[tuple[Box, FoundObject]]:
     """A pixel of the class goes to the box in which it lies most centrally. A box without any is no object."""
+    boxes = _without_slivers(labels == value, boxes, stretch)
     owners, distances = np.full(labels.shape, -1, np.int32), np.full(labels.shape, np.inf, np.float32)
     windows = [stretch.window(box.corners) for box in boxes]
     for index, window in enumerate(windows):
@@ -53,6 +55,18 @@ def _with_pixels(
         if (mask := (owners[window] == index) & (labels[window] == value)).any():
             fitted = _fitted(mask, MIN_EXTENT if fit else 0)
             yield box, FoundObject.of(name, value, box.score, mask[fitted], stretch.within(window).within(fitted))
+
+
+def _without_slivers(found: Array, boxes: list[Box], stretch: Stretch) -> list[Box]:
+    """Cells at the side of an unfamiliar object may vote for a box beside it, which holds little but that side."""
+    kept, claims = [], np.zeros(found.shape, np.float32)  # the score of the best box around each pixel
+    for box in boxes:
+        window = stretch.window(box.corners)
+        pixels, is_claimed = found[window], SLIVER_SCORE * claims[window] > box.score
+        if (pixels & ~is_claimed).sum() >= SLIVER_SHARE * pixels.sum():
+            kept.append(box)
+            np.maximum(claims[window], box.score, out=claims[window])
+    return kept
 
 
 def _fitted(mask: Array, min_extent: float) -> Window:
