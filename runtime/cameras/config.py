@@ -19,7 +19,8 @@ from cil.runtime.video.settings import CAPTURE_KEYS, CaptureSettings
 from cil.runtime.video.sources import Source, parse_source
 
 MAX_CAMERAS = 32
-RTSP_AGE_SECONDS, LIVE_AGE_SECONDS = 0.25, 0.01  # allowances for a video encoder, and for decoding alone
+CAMERA_AGE_SECONDS = 0.25  # an allowance for exposure, read-out, and a driver's or an encoder's queue
+HTTP_AGE_SECONDS = 0.01  # for decoding alone
 USUAL_SHIFTS = {"early": time(6), "late": time(14), "night": time(22)}
 _SECONDS = {"look_every": (0, 86_400), "trigger_delay": (0, 60), "trigger_timeout": (0.01, 600)}  # least and most
 _FILE_KEYS = ("cameras", "mqtt", "modbus", "shifts")
@@ -48,7 +49,9 @@ class CameraConfig:
         """How old a frame is taken to be when it arrives. A trigger passes over the frames of that time."""
         if self.trigger_delay is not None:
             return self.trigger_delay
-        return 0.0 if self.source.rate else RTSP_AGE_SECONDS if "rtsp" in self.source.name else LIVE_AGE_SECONDS
+        if self.source.rate:
+            return 0.0
+        return HTTP_AGE_SECONDS if self.source.name.startswith(("http", "the http")) else CAMERA_AGE_SECONDS
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
 from msgspec.structs import replace
 from runtime.cameras.rig import ALL, COVERED, NO_RED, rigged, scene
 from runtime.server.harness import until
 
+from cil.runtime.cameras.config import CameraConfig
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.sinks.handshake import MAX_WAITING_RESULTS, REASON_AT, Handshake
+from cil.runtime.video.sources import Source
 
 GOOD, BAD = scene(), scene((20, 20))
 BITS = ["ready", "ack", "busy", "valid", "pass", "fail", "cannot", "toggle", "missed", "overrun", "online"]
@@ -166,3 +169,8 @@ def test_the_engine_rests_between_triggers_unless_there_is_something_to_count(tm
         assert len(rig.reuses) == 2
         rig.camera.tallying.arrange(ALL)
         assert rig.show(GOOD).trigger is None
+
+
+@pytest.mark.parametrize(("name", "age"), [("/dev/video0", 0.25), ("rtsp://door", 0.25), ("http://door", 0.01)])
+def test_a_trigger_passes_over_the_frames_that_a_camera_took_before_it(name, age):
+    assert CameraConfig("door", Source(name, iter), None).frame_age == age

@@ -33,3 +33,14 @@ def test_frames_that_were_held_up_are_not_taken_for_new(stall):
 def test_a_camera_that_comes_back_or_changes_its_rate_is_soon_trusted(gap, interval, most_lost):
     arrivals = np.concatenate([STEADY, 2 + gap + np.arange(400) * interval])
     assert (trusted(arrivals) != arrivals).sum() <= most_lost
+
+
+def test_a_late_frame_is_dated_by_the_pace_soon_after_an_outage_too():
+    taken = np.concatenate([STEADY, 5 + STEADY])
+    assert (trusted(taken + (np.arange(100) == 56) * 0.035) <= taken + 0.008).all()
+
+
+def test_frames_that_catch_up_slowly_are_not_taken_for_new():
+    taken = np.arange(400) * 0.04
+    arrivals = np.where(taken < 2, taken, np.maximum(taken, 3 + (taken - 2) * 0.7))
+    assert (trusted(arrivals) <= taken + 0.04).all()
