@@ -46,7 +46,7 @@ def _places(prediction: Prediction) -> tuple[FoundObject, ...]:
 
 def _named(prediction: Prediction) -> list[str]:
     """The classes of which there is an object, or for one that has no objects, any pixel."""
-    if not prediction.classes or (prediction.box_votes is None and not prediction.small_labels.any()):
+    if not prediction.classes or not (prediction.box_votes or prediction.small_labels.any()):
         return []
     found = {item.value for item in prediction.objects}
     return [

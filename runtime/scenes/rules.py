@@ -39,6 +39,8 @@ def judge(prediction: Prediction, layout: Layout, roi_xywh: Sequence[int] | None
     if knows_good_parts:
         failures += [("Found: ", part.failure(rule)) for rule in _unspoken_rules(prediction, layout)]
     reasons = [f"{label}{failure.what}." for label, failure in failures if failure]
+    if not (reasons or prediction.segments or prediction.labels):
+        return Judgement(CANNOT_JUDGE, "The picture is like none of the model's classes.")
     if not reasons:
         return Judgement(PASS, "No rule is broken.")
     culprits = tuple(dict.fromkeys(found for _, failure in failures if failure for found in failure.culprits))
@@ -47,6 +49,8 @@ def judge(prediction: Prediction, layout: Layout, roi_xywh: Sequence[int] | None
 
 def rule_problems(prediction: Prediction, layout: Layout, roi_xywh: Sequence[int] | None = None) -> list[str]:
     """Why rules cannot be applied to this picture."""
+    if layout.rules and all(rule.allow for rule in layout.rules) and prediction.unfamiliarity is None:
+        return ["Nothing can fail a part: the rules only allow classes, and the model has learned no good parts."]
     return [
         f"{rule.title} cannot be applied: {obstacle}."
         for rule in layout.rules

@@ -111,6 +111,7 @@ def test_cannot_judge_wins(read):
         ("classes: ball, more_than: 5", PART, FAMILIAR, "fail"),
         ("classes: ball, more_than: 5", PART, {}, "pass"),
         ("classes: [ball, crate], allow: yes", PART, FAMILIAR, "pass"),
+        ("classes: [ball, crate], allow: yes", PART, {}, "cannot judge"),
         ("unfamiliarity: 1.5", [], FLAGGED, "pass"),
         ("unfamiliarity: 0.4", [], FAMILIAR, "fail"),
         ("unfamiliarity: 1.5", PART, FLAGGED, "fail"),
@@ -132,6 +133,8 @@ def test_a_classifier_is_judged_by_its_answer(read):
     crate = Prediction(np.array(2), ("unknown", "ball", "crate"), 0.9, "", (BALL, CRATE))
     rules = ["classes: crate", "classes: ball", "classes: ball, fewer_than: 1", "zone: left"]
     assert [judge(crate, read(rule)).verdict for rule in rules] == ["fail", "pass", "fail", "cannot judge"]
+    unknown = Prediction(np.array(0), crate.names, 0.0, "", crate.classes)
+    assert [judge(unknown, read(rule)).verdict for rule in rules[1:3]] == ["cannot judge", "fail"]
 
 
 @pytest.mark.parametrize(
