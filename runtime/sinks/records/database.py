@@ -57,10 +57,12 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._saved: dict[str, Standing] = {}
         self._pruned_at: int | None = None  # a slot
+        self._was_absent = False  # when it was read, and this writer has made none since
 
     def read(self) -> dict[str, Standing]:
         """By camera."""
         with reading(self.path) as db:
+            self._was_absent = db is None
             return _standings(db) if db else {}
 
     def write(self, changes: Mapping[str, tuple[Standing, News]], *, sync: bool) -> None:
@@ -90,8 +92,11 @@ class Database:
         make_folder(self.path.parent)
         self._connection = db = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
         if not _has_tables(db):
+            self._was_absent = False
             db.executescript(_SCHEMA)
             sync_folder(self.path.parent)
+        elif self._was_absent:  # as on a disk that was mounted late
+            raise Unusable("it appeared after the start, and its totals would be overwritten. Restart the server")
         db.execute("PRAGMA journal_size_limit = 2097152")
         self._saved = _standings(db)
         return db

@@ -54,6 +54,17 @@ def test_a_second_server_may_not_share_the_records(tmp_path, monkeypatch):
         Recorder(tmp_path, ["door"])
 
 
+def test_records_that_appear_after_the_start_are_not_overwritten(tmp_path):
+    with closing(Recorder(tmp_path / "disk", ["door"])) as recorder:
+        judge(recorder), judge(recorder)
+    (mount := tmp_path / "mount").touch()  # so that no folder can be made there
+    with closing(Recorder(mount, ["door"])) as recorder:
+        mount.unlink(), mount.symlink_to(tmp_path / "disk")
+        judge(recorder), recorder.save()
+    with closing(Recorder(mount, ["door"])) as recorder:
+        assert passes(recorder) == 2
+
+
 def test_the_oldest_rows_go_and_the_totals_stay(tmp_path):
     with closing(Recorder(tmp_path, ["door"], Bounds(amounts=5, verdicts=7, outages=3))) as recorder:
         account = recorder.accounts["door"]
