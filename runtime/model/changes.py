@@ -20,6 +20,8 @@ def describe_step(manifest: Manifest, step: StepRecord) -> str:
     """Such as "learning car, bus"."""
     if step.kind == "forget":
         return "forgetting a class"
+    if step.view:
+        return "learning a view"
     if things := class_names(manifest, step) + ["good parts"] * bool(step.good):
         return f"{_VERBS[step.kind]} {some(things)}"
     return _WITHOUT_CLASSES.get(step.kind, "changing a setting")

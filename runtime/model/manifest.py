@@ -79,6 +79,7 @@ class StepRecord(Record, frozen=True, kw_only=True):
     tensor_bytes: Count = 0  # of the store's tensors after this step
     seed: Count = 0
     good: Count = 0  # how many of its images were good parts
+    view: bool = False  # its images only showed a view that is fine, and changed no class
     # The day and no hour, so that a step that is repeated gives the same bytes.
     date: Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\d\Z")] | None = None
     comment: Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)] = ""
