@@ -12,12 +12,20 @@ from cil.runtime.version import __version__
 from cil.tools.console import messages
 from cil.tools.streams import guarded_streams
 
-# The modules of tools/commands, in the order of --help.
-COMMANDS = "learn export predict serve evaluate audit history editing transfer bench doctor demo"
+# The modules of tools/commands, as --help groups and orders them.
+COMMANDS = {
+    "Learn and use": "demo learn evaluate predict serve",
+    "Change a model": "history editing",
+    "Deploy": "transfer export",
+    "Check": "audit doctor bench",
+}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in COMMANDS.split():
-    app.add_typer(import_module(f"cil.tools.commands.{module}").app)
+for panel, modules in COMMANDS.items():
+    for module in modules.split():
+        for command in import_module(f"cil.tools.commands.{module}").app.registered_commands:
+            command.rich_help_panel = panel
+            app.registered_commands.append(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -30,7 +38,7 @@ def _print_version(wanted: bool) -> None:
 def cil(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
-    """Teach a camera new classes without keeping any old image."""
+    """Teach a camera to inspect and count, without keeping any image."""
 
 
 def _protect_bytecode() -> None:

@@ -12,34 +12,64 @@ from rich.console import Console
 from rich.table import Table
 
 DEFAULT_MODEL = Path("cil-model")
+GUARD, READING, RARELY = "The guard", "Reading the folder", "Rarely needed"  # panels of --help
 ModelOption = Annotated[Path, typer.Option("--model", envvar="CIL_MODEL", metavar="DIR", help="The model folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
-EngineOption = Annotated[str, typer.Option("--engine", help="auto, trt, cuda, cpu, int8 or openvino.")]
-SeedOption = Annotated[int, typer.Option("--seed", help="The same inputs and seed give the same model.")]
+DeviceOption = Annotated[
+    str,
+    typer.Option("--device", metavar="NAME", help="Where to learn: auto, cpu, cuda or cuda:N.", rich_help_panel=RARELY),
+]
+EngineOption = Annotated[
+    str, typer.Option("--engine", metavar="NAME", help="What runs the model: auto, trt, cuda, cpu, int8 or openvino.")
+]
+SeedOption = Annotated[
+    int,
+    typer.Option("--seed", metavar="N", help="The same inputs and seed give the same model.", rich_help_panel=RARELY),
+]
 CommentOption = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why, for the model's log.")]
 MaxDropOption = Annotated[
     float | None,
-    typer.Option("--max-drop", metavar="POINTS", help="The most that an old class may fall, in place of the usual 10."),
+    typer.Option(
+        "--max-drop",
+        metavar="POINTS",
+        help="The most that an old class may fall. By default half its score, and in segmentation 10 points.",
+        rich_help_panel=GUARD,
+    ),
 ]
-ValOption = Annotated[Path | None, typer.Option("--val", metavar="DIR", help="Judge the old classes on this folder.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Commit the step even if the guard objects.")]
+ValOption = Annotated[
+    Path | None,
+    typer.Option("--val", metavar="DIR", help="Judge the old classes on this labelled folder.", rich_help_panel=GUARD),
+]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Commit the step even if the guard objects.", rich_help_panel=GUARD)
+]
 FalseRejectsOption = Annotated[
     float | None,
-    typer.Option("--false-rejects", metavar="PERCENT", help="The share of good parts that the threshold may reject."),
+    typer.Option("--false-rejects", metavar="PERCENT", help="The share of good parts that may fail. It starts at 5."),
 ]
 UnknownOption = Annotated[
     str | None,
     typer.Option(
-        "--unknown", metavar="auto|off|DISTANCE", help='When a classifier answers "unknown". It starts at auto.'
+        "--unknown", metavar="WHEN", help='When a classifier answers "unknown": auto, off, or beyond a distance.'
     ),
 ]
 MaskThresholdOption = Annotated[
     int | None,
-    typer.Option("--mask-threshold", metavar="GREY", help="In soft masks, the class is this grey and above."),
+    typer.Option(
+        "--mask-threshold",
+        metavar="GREY",
+        help="In soft masks, the class is this grey and above.",
+        rich_help_panel=READING,
+    ),
 ]
 WeightsOption = Annotated[
-    Path | None, typer.Option("--weights", metavar="DIR", help="A local folder of pretrained weights (or CIL_WEIGHTS).")
+    Path | None,
+    typer.Option(
+        "--weights",
+        metavar="DIR",
+        help="A local folder of pretrained weights (or CIL_WEIGHTS).",
+        rich_help_panel=RARELY,
+    ),
 ]
 
 # Markup is off, because class names and paths are the user's text.

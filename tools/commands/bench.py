@@ -40,13 +40,17 @@ def bench(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write results and figures here. The same command then resumes.")
     ] = None,
-    backbone: Annotated[str | None, _as_learn()] = None,
-    size: Annotated[str | None, _as_learn(metavar="N|WxH")] = None,
-    tile: Annotated[str | None, _as_learn(metavar="N|WxH")] = None,
-    preset: Annotated[str | None, _as_learn()] = None,
-    budget: Annotated[int | None, _as_learn(metavar="BYTES")] = None,
-    epochs: Annotated[int | None, _as_learn()] = None,
-    options: Annotated[list[str] | None, _as_learn("--set", metavar="NAME=VALUE")] = None,
+    backbone: Annotated[str | None, _as_learn(help="The pretrained network.")] = None,
+    size: Annotated[str | None, _as_learn(metavar="N|WxH", help="The size that images are stretched to.")] = None,
+    tile: Annotated[
+        str | None, _as_learn(metavar="N|WxH", help="Learn and score in tiles of this many pixels.")
+    ] = None,
+    preset: Annotated[str | None, _as_learn(help="fast, balanced or accurate.")] = None,
+    budget: Annotated[int | None, _as_learn(metavar="BYTES", help="Hold the store under this size.")] = None,
+    epochs: Annotated[int | None, _as_learn(help="How long star and praka train.")] = None,
+    options: Annotated[
+        list[str] | None, _as_learn("--set", metavar="NAME=VALUE", help="An option of the method.")
+    ] = None,
     device: DeviceOption = "auto",
     weights: WeightsOption = None,
     as_json: JsonOption = False,

@@ -71,7 +71,9 @@ def merge(
 
 @app.command()
 def adjust(
-    name: Annotated[str | None, typer.Argument(help="The name of a class, for the first three changes.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="The name of a class, unless you change --false-rejects or --unknown.")
+    ] = None,
     sensitivity: Annotated[
         int | None, typer.Option(metavar="-5..5", help="Each notch doubles the class's odds. It starts at 0.")
     ] = None,

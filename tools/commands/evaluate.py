@@ -10,6 +10,7 @@ import typer
 from cil.runtime.errors import CilError
 from cil.tools.console import (
     DEFAULT_MODEL,
+    READING,
     EngineOption,
     JsonOption,
     MaskThresholdOption,
@@ -41,10 +42,12 @@ def evaluate(
     roi: RoiOption = None,
     tile: TileOption = None,
     format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The format of the labels, where cil cannot tell.")
+        str | None,
+        typer.Option(metavar="NAME", help="The format of the labels, where cil cannot tell.", rich_help_panel=READING),
     ] = None,
     assume: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Settle a doubt about the labels, as for cil learn.")
+        str | None,
+        typer.Option(metavar="A,B", help="Settle a doubt about the labels, as for cil learn.", rich_help_panel=READING),
     ] = None,
     mask_threshold: MaskThresholdOption = None,
     engine: EngineOption = "auto",

@@ -16,13 +16,13 @@ def export(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="PATH", help="By default, beside the model folder.")
     ] = None,
+    model: ModelOption = DEFAULT_MODEL,
     precision: Annotated[
         str | None, typer.Option("--precision", help="fp16 or fp32. By default, fp16 for trt and otherwise fp32.")
     ] = None,
     single_tile: Annotated[
         bool, typer.Option("--single-tile", help="Export a model that sees tiles. Your program must cut the frames.")
     ] = False,
-    model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
     """Write the model as an ONNX file, TensorRT engines or a Triton repository."""

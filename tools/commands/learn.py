@@ -8,6 +8,8 @@ import typer
 from cil.runtime.errors import CilError
 from cil.tools.console import (
     DEFAULT_MODEL,
+    RARELY,
+    READING,
     CommentOption,
     DeviceOption,
     FalseRejectsOption,
@@ -30,35 +32,53 @@ def _folder(text: str) -> Any:
 
 
 def _reading(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Reading the folder", **settings)
+    return typer.Option(*names, help=text, rich_help_panel=READING, **settings)
 
 
 def _first(text: str, **settings: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Fixed by the first step", **settings)
 
 
+def _rarely(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=RARELY, **settings)
+
+
 @app.command()
 def learn(
-    new_classes: Annotated[Path | None, _folder("A labelled folder or zip.")] = None,
-    background: Annotated[Path | None, _folder("Instead: images that show none of the classes.")] = None,
+    new_classes: Annotated[Path | None, _folder("A labelled folder or zip. A known name improves that class.")] = None,
     good: Annotated[Path | None, _folder("Instead: good parts. What is unlike them is then flagged.")] = None,
+    background: Annotated[Path | None, _folder("Instead: images that show none of the classes.")] = None,
     view: Annotated[Path | None, _folder('Instead: pictures of a view that gives "cannot judge", but is fine.')] = None,
     model: ModelOption = DEFAULT_MODEL,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what the folder holds, and learn nothing.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="PATH", help="With --dry-run: write a contact sheet.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="With --dry-run: draw the labels into this picture.")
+    ] = None,
     comment: CommentOption = None,
+    false_rejects: FalseRejectsOption = None,
+    unknown: UnknownOption = None,
     val: ValOption = None,
     max_drop: MaxDropOption = None,
     force: ForceOption = False,
-    false_rejects: FalseRejectsOption = None,
-    unknown: UnknownOption = None,
-    budget: Annotated[int | None, typer.Option(metavar="BYTES", help="Hold the store under this size.")] = None,
+    size: Annotated[
+        str | None, _first("The size that images are stretched to. By default it suits the labels.", metavar="N|WxH")
+    ] = None,
+    tile: Annotated[
+        str | None, _first("Learn and predict in tiles of this many pixels, for small objects.", metavar="N|WxH")
+    ] = None,
+    preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
+    min_images: Annotated[int | None, _first("The fewest images behind any stored prototype.")] = None,
+    value_range: Annotated[
+        str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
+    ] = None,
+    method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
+    backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
     classes: Annotated[str | None, _reading("Learn only these of the folder's classes.", metavar="A,B")] = None,
     format: Annotated[
         str | None,
         _reading(
-            "The format of the labels, where cil cannot tell: masks, voc, coco, yolo, labelme, voc-xml, parts, csv or "
-            "classes.",
+            "The format of the labels, where cil cannot tell: masks, voc, coco, yolo, labelme, voc-xml, parts, csv, "
+            "classes or images.",
             metavar="NAME",
         ),
     ] = None,
@@ -68,29 +88,17 @@ def learn(
     ] = None,
     mask_threshold: MaskThresholdOption = None,
     fill_boxes: Annotated[bool, _reading("Fill boxes instead of outlining them.", "--fill-boxes")] = False,
-    method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
-    preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
-    backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
-    size: Annotated[
-        str | None, _first("The size that images are stretched to. By default it suits the labels.", metavar="N|WxH")
-    ] = None,
-    tile: Annotated[
-        str | None, _first("Learn and predict in tiles of this many pixels, for small objects.", metavar="N|WxH")
-    ] = None,
-    min_images: Annotated[int | None, _first("The fewest images behind any stored prototype.")] = None,
-    value_range: Annotated[
-        str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
-    ] = None,
-    epochs: Annotated[int | None, typer.Option(help="For star and praka.")] = None,
+    budget: Annotated[int | None, _rarely("Hold the store under this size from now on.", metavar="BYTES")] = None,
+    epochs: Annotated[int | None, _rarely("How long star and praka train.", metavar="N")] = None,
     options: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the method. Repeatable.")
+        list[str] | None, _rarely("An option of the method. Repeatable.", "--set", metavar="NAME=VALUE")
     ] = None,
     device: DeviceOption = "auto",
     weights: WeightsOption = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn one folder of images as a step. It is committed only if it harms no class."""
+    """Learn one folder of images as a step. The guard refuses one that harms a class."""
     from cil.learner.steps.learner import Learner
     from cil.tools.learn.step_table import print_step
 

@@ -26,19 +26,19 @@ app = typer.Typer()
 def predict(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="An image, a video or a folder of them.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")],
+    model: ModelOption = DEFAULT_MODEL,
     overlay: Annotated[bool, typer.Option("--overlay", help="Also draw the answers over the images.")] = False,
     objects: Annotated[bool, typer.Option("--objects", help="Also list every object, in objects.csv.")] = False,
+    zones: ZonesOption = None,
+    camera: CameraOption = None,
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Also write how sure the model is of each pixel.")
     ] = False,
-    zones: ZonesOption = None,
-    camera: CameraOption = None,
     roi: RoiOption = None,
     tile: TileOption = None,
     reuse: Annotated[
         bool, typer.Option("--reuse/--no-reuse", help="In a video, compute only the patches that changed.")
     ] = True,
-    model: ModelOption = DEFAULT_MODEL,
     engine: EngineOption = "auto",
     as_json: JsonOption = False,
 ) -> None:

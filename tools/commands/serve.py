@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cil.tools.console import DEFAULT_MODEL, EngineOption, JsonOption, ModelOption, output, print_json
+from cil.tools.console import DEFAULT_MODEL, RARELY, EngineOption, JsonOption, ModelOption, output, print_json
 from cil.tools.region_options import RoiOption, TileOption
 
 if TYPE_CHECKING:
@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _teaching(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Teaching")
+def _teaching(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="With --teach")
+
+
+def _in(panel: str, name: str, text: str, **settings: Any) -> Any:
+    return typer.Option(name, help=text, rich_help_panel=panel, **settings)
 
 
 @app.command()
@@ -25,7 +29,9 @@ def serve(
     context: typer.Context,
     source: Annotated[
         str | None,
-        typer.Option("--source", envvar="CIL_SOURCE", help="0, csi://0, rtsp://..., a video or a folder of images."),
+        typer.Option(
+            "--source", envvar="CIL_SOURCE", help="A camera such as 0, csi://0 or rtsp://..., a video, or images."
+        ),
     ] = None,
     cameras: Annotated[
         Path | None,
@@ -33,13 +39,13 @@ def serve(
             "--cameras", metavar="FILE", help="A YAML file of cameras with their zones and rules, MQTT and Modbus."
         ),
     ] = None,
+    teach: Annotated[bool, typer.Option("--teach", help="Teach good parts and classes on the live page.")] = False,
+    model: ModelOption = DEFAULT_MODEL,
     zones: Annotated[
         Path | None, typer.Option("--zones", metavar="FILE", help="A YAML file of zones, lines and rules for --source.")
     ] = None,
-    modbus: Annotated[
-        int | None,
-        typer.Option("--modbus", metavar="PORT", min=0, max=65535, help="Take a PLC's triggers on Modbus TCP."),
-    ] = None,
+    roi: RoiOption = None,
+    tile: TileOption = None,
     records: Annotated[
         Path | None,
         typer.Option("--records", metavar="DIR", help="Where totals and verdicts last. By default, your data folder."),
@@ -47,25 +53,29 @@ def serve(
     systemd: Annotated[
         bool, typer.Option("--systemd", help="Print a systemd unit for these settings, and stop.")
     ] = False,
-    reuse: Annotated[bool, typer.Option("--reuse/--no-reuse", help="Compute only the patches that changed.")] = True,
-    look_every: Annotated[
-        float | None,
-        typer.Option(
-            "--look-every", metavar="SECONDS", min=0, help="The longest that a patch is reused. 0 is --no-reuse."
-        ),
+    engine: EngineOption = "auto",
+    port: Annotated[
+        int, _in("Network", "--port", "For HTTP. 0 takes a free one.", metavar="PORT", min=0, max=65535)
+    ] = 8000,
+    host: Annotated[
+        str, _in("Network", "--host", "Where to listen. Any address but localhost needs a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None, _in("Network", "--token", "What HTTP clients must present.", envvar="CIL_TOKEN")
     ] = None,
-    teach: Annotated[bool, _teaching("Teach classes by pointing at them on the live page.", "--teach")] = False,
+    modbus: Annotated[
+        int | None,
+        _in("Network", "--modbus", "Take a PLC's triggers on Modbus TCP.", metavar="PORT", min=0, max=65535),
+    ] = None,
     preset: Annotated[str | None, _teaching("For a first step: fast, balanced (the default) or accurate.")] = None,
     size: Annotated[str | None, _teaching("For a first step: the size that frames are stretched to, N or WxH.")] = None,
     device: Annotated[str, _teaching("Where to learn: auto, cpu, cuda or cuda:N.")] = "auto",
     weights: Annotated[Path | None, _teaching("A local folder of pretrained weights (or CIL_WEIGHTS).")] = None,
-    port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 takes a free one.")] = 8000,
-    host: Annotated[str, typer.Option("--host", help="Any address but localhost needs a token.")] = "127.0.0.1",
-    token: Annotated[str | None, typer.Option("--token", envvar="CIL_TOKEN", help="What clients must present.")] = None,
-    roi: RoiOption = None,
-    tile: TileOption = None,
-    model: ModelOption = DEFAULT_MODEL,
-    engine: EngineOption = "auto",
+    reuse: Annotated[bool, _in(RARELY, "--reuse/--no-reuse", "Compute only the patches that changed.")] = True,
+    look_every: Annotated[
+        float | None,
+        _in(RARELY, "--look-every", "The longest that a patch is reused, by default 10.", metavar="SECONDS", min=0),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Watch cameras, count objects, judge parts, answer over HTTP, and take up new classes without a restart."""

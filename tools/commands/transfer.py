@@ -25,13 +25,13 @@ def pack(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The file to write.", show_default="stepN.cilpack")
     ] = None,
+    model: ModelOption = DEFAULT_MODEL,
     no_backbone: Annotated[
         bool, typer.Option("--no-backbone", help="Leave out the backbone, for a receiver that has it.")
     ] = False,
     yes: Annotated[
         bool, typer.Option("--yes", help="Do not ask before packing a prototype that has only one image behind it.")
     ] = False,
-    model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
     """Write the model's current step as one file, for cil install on another device."""
@@ -64,13 +64,13 @@ def _ask_about(names: list[str]) -> None:
 @app.command()
 def install(
     file: Annotated[Path, typer.Argument(help="A file that cil pack wrote.")],
+    model: ModelOption = DEFAULT_MODEL,
     force: Annotated[
         bool, typer.Option("--force", help="Replace a model that the pack does not continue, or a damaged one.")
     ] = False,
-    model: ModelOption = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
-    """Verify a pack and commit it. A running server picks it up."""
+    """Check a pack and make it the model. A running server picks it up."""
     from cil.runtime.model import pack
     from cil.runtime.model.folder import ModelFolder
 
