@@ -5,9 +5,10 @@ import httpx
 
 
 @contextmanager
-def serving(command, cwd, env=None):
+def serving(command, cwd, env=None, log=None):
     """A client of a `cil serve` command, which must end cleanly."""
-    with subprocess.Popen([*command, "--port", "0"], cwd=cwd, env=env, stdout=subprocess.PIPE, text=True) as process:
+    command = [*command, "--port", "0"]
+    with subprocess.Popen(command, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=log, text=True) as process:
         try:
             with httpx.Client(base_url=process.stdout.readline().split()[-1], timeout=60, trust_env=False) as http:
                 yield http

@@ -13,12 +13,14 @@ app = typer.Typer()
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="It replaces an earlier demo there.")] = Path("cil-demo"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to work. It replaces an earlier demo.")] = Path(
+        "cil-demo"
+    ),
     device: DeviceOption = "auto",
     weights: WeightsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn two steps from generated scenes, then export, predict, score and audit."""
+    """On generated scenes: learn good parts, name a flagged defect, then learn objects step by step."""
     from cil.tools.demo import run_demo
 
     result = run_demo(out.expanduser(), device=device, weights=weights, say=messages.print)
@@ -27,9 +29,11 @@ def demo(
     if as_json:
         print_json(vars(result))
         return
+    print_table(["Inspected", "Verdict"], result.verdicts.items())
     print_table(["Class", "IoU on new scenes"], result.iou.items())
     output.print(
-        f"The store has {result.store_bytes:,} bytes and passes its audit. Look at {result.overlays}\n"
+        f"The store has {result.store_bytes:,} bytes and passes its audit. "
+        f"Look at {result.overlays}, and at the overlays in {out / 'inspection'}\n"
         f"To teach it one more class, go to {out} and run: cil learn --new-classes data/step3/",
         soft_wrap=True,
     )

@@ -1,4 +1,4 @@
-"""The whole loop, on generated scenes with the real backbone."""
+"""An inspection from good parts, and then classes step by step, on generated scenes with the real backbone."""
 
 import shutil
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from cil.learner.steps.learner import Learner
 from cil.runtime.answers.region import Region
 from cil.runtime.errors import CilError
 from cil.tools.audit.run import audit_path
+from cil.tools.demo.inspection import run_inspection
 from cil.tools.evaluate import evaluate_model
 from cil.tools.predict import predict_into
 from cil.tools.scenes import write_segmentation
@@ -17,7 +18,7 @@ STEPS = (("ball", "crate"), ("cone",))
 LEFT_TO_LEARN = ("nut",)
 IMAGES = 20
 MARK = ".cil-demo"
-OUTPUTS = ("cil-model", "cil-model.onnx", "data", "predictions")
+OUTPUTS = ("cil-model", "cil-model.onnx", "data", "inspection", "predictions")
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,13 @@ class Demo:
     store_bytes: int
     audit_ok: bool
     overlays: str
+    verdicts: dict[str, str]
 
 
 def run_demo(out: Path, *, device: str, weights: Path | None, say: Callable[[str], None]) -> Demo:
     _clear(out)
+    verdicts = run_inspection(out / "inspection", device=device, weights=weights, say=say)
+    say("A second model now learns objects, step by step.")
     model, data = out / "cil-model", out / "data"
     learner, known = Learner(model, device=device, weights=weights, progress=True), list[str]()
     for number, names in enumerate(STEPS, start=1):
@@ -43,7 +47,7 @@ def run_demo(out: Path, *, device: str, weights: Path | None, say: Callable[[str
     test = write_segmentation(data / "test", known, 6, seed=1)
     predict_into(test, out / "predictions", model, "auto", Region.parse(None, None), overlay=True)
     audit, scores = audit_path(model), evaluate_model(model, test, "auto").scores
-    return Demo(scores.by_class, audit.store_bytes, audit.ok, str(out / "predictions" / "overlays"))
+    return Demo(scores.by_class, audit.store_bytes, audit.ok, str(out / "predictions" / "overlays"), verdicts)
 
 
 def _clear(out: Path) -> None:
