@@ -1,4 +1,4 @@
-"""The ablation tables of docs/star.md and docs/praka.md, at a size that one CPU core can run.
+"""The ablation tables of docs/development/star.md and praka.md, at a size that one CPU core can run.
 
     python benchmarks/ablations.py star VOC WORK          # train/ and test/, each with images/, masks/ and classes.txt
     python benchmarks/ablations.py praka CIFAR100 WORK    # as for praka_cifar100.py

@@ -1,5 +1,6 @@
 """The README's commands, run as they stand, and the manual's links, paths and flags."""
 
+import csv
 import json
 import os
 import re
@@ -14,10 +15,11 @@ from product.serving import serving
 from support import run_cil
 from typer.main import get_command
 
+from cil.runtime.version import __version__
 from cil.tools.cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PROGRAMS = Path(sys.executable).parent
 FLAG = re.compile(r"(?<![\w#-])--[a-z][\w-]*")
 COMMANDS = get_command(app).commands
@@ -41,6 +43,18 @@ def test_the_demo_leaves_overlays_and_no_learned_image(demo):
     assert len(list(demo.glob("predictions/overlays/*.jpg"))) == 6
     assert sorted(path.name for path in (demo / "data").iterdir()) == ["step3", "test"]
     assert json.loads(run_cil("eval", "data/test", "--json", cwd=demo).stdout)["miou"] > 85
+
+
+def test_the_demo_flags_a_defect_and_then_names_it(demo):
+    def verdict(part):
+        assert len(list(demo.glob(f"inspection/{part}/overlays/*"))) == 1
+        with (demo / "inspection" / part / "verdicts.csv").open() as table:
+            (row,) = csv.DictReader(table)
+        return row["verdict"], "unfamiliar" in row["reason"], "pit" in row["reason"]
+
+    assert verdict("spotted-part") == ("fail", True, False)
+    assert verdict("next-spotted-part") == ("fail", False, True)
+    assert verdict("good-part") == ("pass", False, False)
 
 
 def test_the_four_commands(demo):
@@ -82,9 +96,25 @@ def options_of(command):
 
 
 def test_the_manual_names_every_command_and_flag():
-    named = {flag for page in PAGES for flag in FLAG.findall(page.read_text("utf-8"))}
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    named = set(FLAG.findall(page))
     assert [option for command in COMMANDS.values() for option in options_of(command) if not option & named] == []
-    assert COMMANDS.keys() - set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text("utf-8"))) == set()
+    assert COMMANDS.keys() - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_the_users_manual_is_short():
+    texts = [page.read_text("utf-8") for page in PAGES if page.parent.name != "development"]
+    # A table's bars count as `wc -w` counts them, but leaving out the spaces around them hides no word.
+    words = sum(len(re.sub(r"(?<=\S)\|(?=\S)", " ", text).split()) for text in texts)
+    assert words <= 16_000, "Move what users do not need into docs/development."
+
+
+def test_the_changelog_begins_with_this_release():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == __version__
+
+
+def test_every_flag_has_help():
+    assert [(name, item.name) for name, command in COMMANDS.items() for item in command.params if not item.help] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
