@@ -22,7 +22,7 @@ from cil.tools.demo.parts import PIT, draw_part
 
 GUIDES = Path(__file__).parents[2] / "docs/guides"
 SIZE_WH = (112, 84)
-RUST, STAIN = (230, 130, 50), (70, 60, 75)
+SHINY, STAIN = (235, 235, 235), (70, 60, 75)
 
 
 def blocks(guide, language):
@@ -119,15 +119,15 @@ def test_a_plc_gets_the_verdict(line, tmp_path, part, verdict):
 def test_corrections_add_up_and_an_adjustment_is_undone(line, tmp_path):
     rng = np.random.default_rng(1)
     shutil.copytree(line[0] / "cil-model", tmp_path / "cil-model")
-    write_labelled(tmp_path / "checks", rng, [PIT, PIT, RUST, RUST, STAIN, STAIN, None])
-    write_labelled(tmp_path / "missed", rng, [RUST] * 3)
+    write_labelled(tmp_path / "checks", rng, [PIT, PIT, SHINY, SHINY, STAIN, STAIN, None])
+    write_labelled(tmp_path / "missed", rng, [SHINY] * 3)
     write_images(tmp_path / "stains", rng, [STAIN] * 3)
     before, _, corrected, after, adjusted, log, undone = (
         run(command, cwd=tmp_path) for command in commands("correct-a-model")
     )
     assert before["recall"]["pit"] < 70 and before["falsely_found_in"]["pit"] > 0
     assert after["recall"]["pit"] > 80 and after["falsely_found_in"]["pit"] == 0
-    assert "Rusty pits" in [step["comment"] for step in log["steps"]]
+    assert "Shiny pits" in [step["comment"] for step in log["steps"]]
     assert adjusted["model_hash"] != undone["model_hash"] == corrected["model_hash"]
 
 
