@@ -80,10 +80,5 @@ class Dataset:
     def boxes_only(self) -> bool:
         return 0 < len(self.boxed) == len(self.names) - 1
 
-    def defects_of(self, sample: Sample) -> tuple[str, ...]:
-        """The classes that a part shows. A good part has none."""
-        masked = tuple(self.names[label] for label in sample.labels if label)
-        return (sample.unmasked_defect,) if sample.unmasked_defect else masked
-
     def images_with(self, label: int) -> int:
         return sum(label in sample.labels for sample in self.samples)

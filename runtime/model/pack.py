@@ -98,13 +98,7 @@ def _parse(path: Path) -> Pack:
     return Pack(data, store, objects)
 
 
-def install(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Snapshot, bool]:
-    """As `install_pack`, but returns whether the folder changed."""
-    step, effect = install_pack(path, folder, force=force)
-    return step, effect != "none"
-
-
-def install_pack(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Snapshot, Effect]:
+def install(path: Path, folder: ModelFolder, *, force: bool = False) -> tuple[Snapshot, Effect]:
     """Commit the step in a pack. If that is the model's step already, mend its missing or damaged objects.
 
     With `force`, it replaces a model that it does not continue, or one whose store is damaged or lost.

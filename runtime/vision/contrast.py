@@ -76,15 +76,6 @@ def is_clipped(image: Window, window: Window) -> bool:
     return inside < (image[1] - image[0]) / 2
 
 
-def clipped_share(values: Array, value_range: ValueRange) -> float:
-    """The share of a frame's pixels that lie beyond the model's value range, or are not numbers. 0 for 8 bits."""
-    if values.dtype == np.uint8 or value_range == "own":
-        return 0.0
-    low, high = value_range or (0, 255 if values.dtype.kind == "f" else 65535)
-    sampled = values[::4, ::4]
-    return 1 - float(np.mean((low <= sampled) & (sampled <= high)))
-
-
 def is_deep_frame(array: Array, value_range: ValueRange) -> bool:
     """Floats count only under a fixed window: elsewhere they are more likely a photo that the caller has normalised."""
     deep_types = "uif" if isinstance(value_range, tuple) else "u" if value_range else ""

@@ -74,5 +74,5 @@ def install(
     from cil.runtime.model import pack
     from cil.runtime.model.folder import ModelFolder
 
-    step, effect = pack.install_pack(file.expanduser(), ModelFolder(model), force=force)
+    step, effect = pack.install(file.expanduser(), ModelFolder(model), force=force)
     print_change(step, _HEADLINES[effect], changed=effect != "none", as_json=as_json, repaired=effect == "repaired")

@@ -61,7 +61,7 @@ def test_after_skipped_steps_undo_returns_to_what_the_receiver_had(sender, recei
     toy_step(sender.path, {"green": GREEN})
     toy_step(sender.path, {"blue": BLUE})
     assert install(packed(sender), receiver)[0].hash == sender.load().hash
-    assert install(packed(sender), receiver)[1] is False
+    assert install(packed(sender), receiver)[1] == "none"
     assert undo(receiver).data == before
 
 

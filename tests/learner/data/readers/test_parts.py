@@ -48,7 +48,12 @@ def anomalib(root):
 
 
 def parts_of(data):
-    return Counter(data.defects_of(sample) for sample in data.samples)
+    return Counter(defects_of(data, sample) for sample in data.samples)
+
+
+def defects_of(data, sample):
+    masked = tuple(data.names[label] for label in sample.labels if label)
+    return (sample.unmasked_defect,) if sample.unmasked_defect else masked
 
 
 def score(root):
@@ -67,7 +72,7 @@ def test_a_layout_gives_good_parts_defects_and_a_test(tmp_path, layout, good, ki
     assert parts_of(scored) == {(): 2, **{(kind,): 2 for kind in kinds}}
     assert not any(good in sample.name for sample in scored.samples)
     for sample in scored.samples:
-        np.testing.assert_array_equal(sample.load()[1] > 0, DEFECT & bool(scored.defects_of(sample)))
+        np.testing.assert_array_equal(sample.load()[1] > 0, DEFECT & bool(defects_of(scored, sample)))
     # By the digest, `cil eval` can tell that a model has learned the very images that it scores.
     assert defects.digest == scored.digest and "cannot score them" in notes(defects)
     assert not (learned.doubts or scored.doubts or defects.doubts)
