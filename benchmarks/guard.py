@@ -18,7 +18,7 @@ from cil.tools.bench.splits import relabel
 
 HARMFUL, HARMLESS = 10, 2  # points
 MOST_IMAGES, NEIGHBOURS = 20, 6
-SMALL_TRAIN, SMALL_TEST = 12, 8  # images a class
+SMALL_TRAIN, SMALL_TEST = 10, 8  # images a class
 CLASSES = {  # those that the harmful steps are aimed at, the others of a small model, and those that ordinary steps add
     "weeds": (["crop", "weed"], [], []),
     "tiles": (["blowhole", "break", "crack", "uneven"], [], ["fray"]),
@@ -35,12 +35,20 @@ def steps(trial: Trial, targets: list[str], later: list[str]) -> Iterator[Step]:
     for name in targets:
         data = unseen(name)
         yield f"{name} under another name", replace(data, names=("background", "wrong")), {}
-        unlabelled = tuple(relabel(sample, {}) for sample in data.samples)
-        empty = replace(data, names=("background",), samples=unlabelled, pixel_counts=(sum(data.pixel_counts),))
-        yield f"{name} as background", empty, {"background": True}
+        yield f"{name} as background", unlabelled(data), {"background": True}
         yield f"more of {name}", data, {}
     for name in later:
         yield f"{name}, which is new", unseen(name), {}
+        # What the model finds of its own classes in these images is a false alarm.
+        data, label = unseen(name), trial.splits.train.names.index(name)
+        alone = {sample.name for sample in trial.splits.train.samples if set(sample.labels) <= {0, label}}
+        if samples := tuple(sample for sample in data.samples if sample.name in alone):
+            yield f"false alarms on {name}", unlabelled(replace(data, samples=samples)), {"background": True}
+
+
+def unlabelled(data: Dataset) -> Dataset:
+    samples = tuple(relabel(sample, {}) for sample in data.samples)
+    return replace(data, names=("background",), samples=samples, pixel_counts=(sum(data.pixel_counts),))
 
 
 def few(samples: Sequence[Sample], labels: Sequence[int], most: int) -> tuple[Sample, ...]:
@@ -68,11 +76,13 @@ def outcomes(
     labels = [trial.splits.train.names.index(name) for name in (*known, *later)] if small else None
     if labels:
         trial.truth = replace(trial.truth, samples=few(trial.truth.samples, labels, SMALL_TEST))
-    base = half(trial, 0, labels).learn(trial.model("base"), known)
-    before = trial.score(base).by_class
+    options = {"zoomed_views": 0} if small else {}
+    learner = Learner(model := half(trial, 0, labels).learn(trial.model("base"), known, options=options))
+    before = trial.score(model).by_class
     for title, data, flags in steps(half(trial, 1, labels), targets, later):
-        report = Learner(model := trial.model("stepped", base)).learn(data, force=True, **flags)
+        report = learner.learn(data, force=True, options=options, **flags)
         after = trial.score(model).by_class
+        learner.undo()
         real = max(before[name] - after[name] for name in report.old_classes)
         judged, name = max((old - new, name) for name, (old, new) in report.old_classes.items())
         print_row(title, real, judged, report.judged_by_class[name], "yes" if report.objections else "no")
@@ -80,7 +90,7 @@ def outcomes(
 
 
 def main() -> None:
-    arguments = command_line(__doc__, *CLASSES, small="use a few images of a few classes")
+    arguments = command_line(__doc__, *CLASSES, small="use a few images of a few classes, and no zoomed views")
     print_row("Step", "Real fall", "Judged fall", "Judged on", "Refused")
     found = [
         outcome

@@ -16,17 +16,9 @@ HEADER_ALLOWANCE = 1500
 
 
 def is_learned(manifest: Manifest, data: Dataset) -> bool:
-    """A folder counts as learned until one of its classes is forgotten.
-
-    A background correction counts until a merge, which trains the head again without it.
-    """
-    alive, is_correction = {record.value for record in manifest.classes}, len(data.names) == 1
-    for step in reversed(manifest.steps):
-        if is_correction and step.kind == "merge":
-            return False
-        if data.digest in (step.digest, *step.merged) and alive.issuperset(step.values):
-            return True
-    return False
+    """A folder counts as learned until one of its classes is forgotten."""
+    alive = {record.value for record in manifest.classes}
+    return any(data.digest in (step.digest, *step.merged) and alive.issuperset(step.values) for step in manifest.steps)
 
 
 def unlabelled(data: Dataset, purpose: str) -> Dataset:
