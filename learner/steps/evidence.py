@@ -1,6 +1,6 @@
 """What a step's own images say about each class, added up from the two models' answers."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from cil.learner.steps.guard import OWN_IMAGES, Change, Pair
 from cil.learner.steps.replies import Reply, regions_overlapping
 
 DENIED_SHARE = 0.25  # a found region that lies this far under another label is that thing, fringe and all
+TAKEN_SHARE = 0.5  # a label of which this much was an old class may be that class under another name
 LEAST_PATCHES = 50  # fewer unlabelled patches of an old class may all be false alarms
 
 
@@ -26,7 +27,7 @@ class Tally:
     unlabelled: float = 0  # found by the old model where the labels say nothing of it
     kept: float = 0  # of that, by the proposed model
     lost: float = 0  # found by the old model where the labels rule it out, and no longer
-    lost_to: Counter[int] = field(default_factory=Counter)  # pixels of that, by their label
+    lost_to: dict[int, float] = field(default_factory=dict)  # that, by its label
     worst: tuple[float, str] = (0, "")  # the image with most of it
 
     def iou(self, which: int) -> float:
@@ -66,18 +67,26 @@ class Evidence:
         lost = before & denied & ~after
         tally.lost, tally.worst = tally.lost + area(lost), max(tally.worst, (area(lost), reply.sample.name))
         labels, counts = np.unique(reply.truth[lost], return_counts=True)
-        tally.lost_to.update(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
+        for label, pixels in zip(labels.tolist(), counts.tolist(), strict=True):
+            tally.lost_to[label] = tally.lost_to.get(label, 0) + pixels / reply.patch_area
         if value not in self._step.values and before.any():
             unlabelled = before & ~denied & ~regions_overlapping(before, denied, DENIED_SHARE)
             tally.unlabelled, tally.kept = tally.unlabelled + area(unlabelled), tally.kept + area(unlabelled & after)
 
     def changes(self, value: int, estimate: Change | None) -> list[Change]:
         """The measures of an old class. `estimate` stands in for the examples that the images lack."""
-        tally, estimates = self._tallies[value], [estimate] if estimate else []
+        tally = self._tallies[value]
+        # A new rival narrows a class's lead without harm, so a modest fall counts only where the images show a cause.
+        is_taken_over = any(
+            area > TAKEN_SHARE * self._tallies[self._step.values[label]].shown
+            for label, area in tally.lost_to.items()
+            if 0 < label < len(self._step.values)
+        )
+        has_cause = len(self._step.values) == 1 or (is_taken_over and not tally.shown)
+        estimates = [estimate._replace(erasure_only=not has_cause)] if estimate else []
         if tally.shown:
             # Marks on a few pictures cannot show that the class's earlier examples were given up for them.
-            backstop = [change._replace(erasure_only=True) for change in estimates if tally.lost > tally.shown]
-            return [Change(tally.iou(0), tally.iou(1), OWN_IMAGES), *backstop]
+            return [Change(tally.iou(0), tally.iou(1), OWN_IMAGES), *(estimates if tally.lost > tally.shown else ())]
         if tally.unlabelled >= LEAST_PATCHES:
             # Some of what the old model found may be false, so losing a part of it proves nothing.
             kept = Change(100, 100 * tally.kept / tally.unlabelled, OWN_IMAGES, erasure_only=True)

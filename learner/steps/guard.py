@@ -53,8 +53,9 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Guard:
-    max_drop: float | None = None  # the user's limit, in place of the next two
+    max_drop: float | None = None  # the user's limit, in place of the next three
     usual_drop: float = 10  # points
+    estimated_drop: float = 15  # the same, of replay's rougher estimate
     erased_share: float = 0.5  # a class that keeps less of its score is erased, however low that was
     least_judged: float = 5  # a score under this has too little to lose to show a loss
     traded_share: float = 0.25  # the most of its score that a class may give for fewer false alarms
@@ -104,7 +105,8 @@ class Guard:
             return fall > self.max_drop
         is_erased = change.before >= self.least_judged and change.after < self.erased_share * change.before
         # A classifier's old class always gives up some of its images to a new one that is much like it.
-        return is_erased or (fall > self.usual_drop and task == "segmentation" and not change.erasure_only)
+        limit = self.estimated_drop if change.where == REPLAYED else self.usual_drop
+        return is_erased or (fall > limit and task == "segmentation" and not change.erasure_only)
 
     def _fallen(self, name: str, change: Change, advice: str) -> Objection:
         text = f"{name!r} falls from {change.before:.1f} to {change.after:.1f} on {change.where}"

@@ -58,6 +58,7 @@ def learning_record(step: Step, comment: str | None) -> StepRecord:
         image_bytes=data.image_bytes,
         seed=step.seed,
         good=len(data.samples) if step.good else 0,
+        view=step.view,
         comment=clean_comment(comment),
     )
 

@@ -14,7 +14,7 @@ from cil.learner.mixture.head.boxes import BoxNetwork
 from cil.learner.mixture.head.head import Head
 from cil.learner.mixture.head.rows import Picture
 from cil.learner.mixture.memory.curvature import Curvature
-from cil.learner.mixture.memory.replay import choices, replay
+from cil.learner.mixture.memory.replay import replay
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.mixture.segmenter.box_training import MOST_PATCHES, BoxExamples, box_examples, fit_boxes
 from cil.learner.mixture.segmenter.estimate import replay_scores
@@ -30,7 +30,6 @@ from cil.runtime.errors import raise_together
 
 Watcher = Callable[[Tensor, View], None]  # sees each view with its features [patches, D], as the backbone gives them
 _FAINTEST_ALARM = 0.05  # a probability
-_JUDGED_ROWS = 6000
 
 
 def learn_segmentation(step: Step, backbone: Backbone, tuning: Tuning, watch: Watcher | None = None) -> Outcome:
@@ -41,7 +40,7 @@ def learn_segmentation(step: Step, backbone: Backbone, tuning: Tuning, watch: Wa
     bar = step.progress.track(boxes.items(), description="Boxes") if boxes else ()
     networks = {value: _boxes(old, value, parts, tuning, generator) for value, parts in bar}
     head = replace(known.head, boxes={**known.head.boxes, **networks})
-    scores = replay_scores(old.memory, old.head, head, tuning, generator, _judged_rows(pixels, old, generator))
+    scores = replay_scores(old.memory, old.head, head, tuning, generator)
     known = replace(known, head=head, memory=remember(step, pixels, known, generator))
     tensors = knowledge_tensors(known, settings, step.tensor_budget, tuning)
     return replace(segmentation_outcome(step.manifest, backbone, tensors, head), replay_scores=scores)
@@ -117,12 +116,6 @@ def _boxes(
             examples = BoxExamples.join([examples, BoxExamples.held(start, drawn, earlier)])
     updates = sum(len(part.features) for part in parts) // 2
     return fit_boxes(start, examples, updates, tuning, generator.initial_seed()).of_raw(mean, unit)
-
-
-def _judged_rows(pixels: Pixels, old: Knowledge, generator: torch.Generator) -> Tensor:
-    """Some of today's rows, and first of all those that the old head takes for a class, however few they are."""
-    interest = 1.01 - old.head.probs(pixels.rows, old.memory, [0], pixels.base)[:, 0]
-    return pixels.rows[choices(interest, (_JUDGED_ROWS,), generator).unique()]
 
 
 def _check_classes_are_visible(step: Step, pixels: Pixels) -> None:

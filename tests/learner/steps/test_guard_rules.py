@@ -59,6 +59,13 @@ def test_replay_tells_a_mended_confusion_from_a_second_name():
     assert "knows as 'cow' is labelled 'sheep' here, as in Frame 1" in objections(evidence, ERASED)
 
 
+def test_a_modest_estimated_fall_counts_only_where_the_images_show_a_cause():
+    marks, weakened = [Mark("sheep", row((1, 0, 100)))], Change(100, 75, REPLAYED)
+    assert objections(answered(marks, row((COW, 0, 80)), row((SHEEP, 0, 100)))[0], weakened)
+    assert not objections(answered(marks, row((COW, 0, 30)), row((SHEEP, 0, 100)))[0], weakened)
+    assert objections(answered([], row((COW, 0, 80)), row())[0], weakened)
+
+
 def test_replay_tells_false_alarms_from_real_things_in_background_images():
     evidence, _ = answered([], row((COW, 0, 300)), row())
     assert not objections(evidence, HOLDS) and evidence.false_alarms() == {COW: (100, 0)}
