@@ -1,1 +1,1 @@
-"""The default method: a frozen DINOv2, a few prototypes a class, and a small head. See docs/mixture.md."""
+"""The default method: a frozen DINOv2, a few prototypes a class, and a small head. See docs/development/mixture.md."""

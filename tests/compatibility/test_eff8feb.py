@@ -29,11 +29,7 @@ def test_the_segmenter_gives_the_recorded_answers(tmp_path):
     objects = [[place, item.value, *item.box] for place, answer in enumerate(found) for item in answer.objects]
     assert (np.stack([answer.labels for answer in found]) == recorded["labels"]).mean() > 0.999
     np.testing.assert_allclose([answer.confidence for answer in found], recorded["confidence"], atol=0.01)
-    # The same objects. Their boxes have since been fitted to their pixels, so each lies within the recorded one.
-    objects, boxes = np.array(objects), recorded["objects"][:, 2:]
-    assert (objects[:, :2] == recorded["objects"][:, :2]).all()
-    assert (objects[:, 2:4] >= boxes[:, :2] - 1).all()
-    assert (objects[:, 2:4] + objects[:, 4:] <= boxes[:, :2] + boxes[:, 2:] + 1).all()
+    np.testing.assert_allclose(objects, recorded["objects"], atol=1)
 
 
 def test_the_segmenters_next_step_carries_its_masks_and_boxes_over(tmp_path):

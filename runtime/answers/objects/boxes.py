@@ -42,7 +42,7 @@ def _with_pixels(
     labels: Labels, value: int, name: str, boxes: list[Box], stretch: Stretch, *, fit: bool
 ) -> Iterator[tuple[Box, FoundObject]]:
     """A pixel of the class goes to the box in which it lies most centrally. A box without any is no object."""
-    boxes = _without_slivers(labels == value, boxes, stretch)
+    boxes = _without_slivers(labels == value, boxes, stretch) if fit else boxes
     owners, distances = np.full(labels.shape, -1, np.int32), np.full(labels.shape, np.inf, np.float32)
     windows = [stretch.window(box.corners) for box in boxes]
     for index, window in enumerate(windows):
