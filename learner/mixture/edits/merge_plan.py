@@ -49,7 +49,7 @@ def check_mergeable(ours: Snapshot, theirs: Snapshot) -> None:
             f"{here} and {there} have different feature recipes. Start both from copies of one model, "
             "or start the newer one with --set features=plain."
         )
-    if (fewest := int(theirs.tensors["rows/images"].min())) < a.min_images:
+    if (fewest := int(theirs.tensors["rows/images"].min(initial=a.min_images))) < a.min_images:
         problems.append(
             f"{there} has a prototype of {fewest} images, and {here} allows none below {a.min_images}. "
             f"Learn the other model with --min-images {a.min_images}."
@@ -126,7 +126,7 @@ def _classes_with_own_images(
 
 def _changed_by(steps: Sequence[StepRecord], model: Manifest) -> frozenset[int]:
     """A step of confirmed background, or a merge that may have brought one, corrects every class."""
-    alive = frozenset(record.value for record in model.classes)
+    alive, steps = frozenset(record.value for record in model.classes), [step for step in steps if not step.view]
     if any(step.kind == "merge" or not step.values for step in steps):
         return alive
     return alive & {value for step in steps for value in step.values}

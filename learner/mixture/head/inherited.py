@@ -37,7 +37,10 @@ class Inherited:
     def serving(self, changes: Mapping[int, tuple[int, float]]) -> "Inherited":
         """For the classes in `changes` alone: each gets that mask value, and its share is multiplied by that factor."""
         values, factors = zip(*(changes.get(value, (0, 0)) for value in self.arrays["values"].tolist()), strict=True)
-        mapping = {"values": np.array(values, np.int32), "shares": self.arrays["shares"] * np.float32(factors)}
+        mapping = {
+            "values": np.array(values, np.int32),
+            "shares": self.arrays["shares"] * np.array(factors, np.float32),
+        }
         return replace(self, arrays={**self.arrays, **mapping})
 
     def only(self, values: Collection[int]) -> "Inherited":

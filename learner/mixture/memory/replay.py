@@ -11,7 +11,7 @@ from cil.learner.mixture.memory.statistics import Memory
 class Replay(NamedTuple):
     rows: Tensor  # [n, row] in standard units
     prototype: Tensor  # [n] around which each was drawn
-    count: Tensor  # [n] the patches that each stands for
+    patches: Tensor  # [n] how many each stands for
 
 
 def choices(weights: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:

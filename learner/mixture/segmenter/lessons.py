@@ -90,9 +90,9 @@ def replayed(memory: Memory, tuning: Tuning, generator: torch.Generator) -> Repl
 
 def replay_weight(memory: Memory, drawn: Replay, share: float, least: float, tuning: Tuning) -> Tensor:
     """[n] The `share` of what the rows stood for. Classes weigh as when they were taught, and `least` each."""
-    value, weight = memory.prototypes.value, share * tuning.evidence * drawn.count
+    value, weight = memory.prototypes.value, share * tuning.evidence * drawn.patches
     totals = ((value[:, None] == value).float() @ memory.prototypes.count)[drawn.prototype]
-    as_class = torch.maximum(weight * tuning.most_class_weight, least * drawn.count / totals)
+    as_class = torch.maximum(weight * tuning.most_class_weight, least * drawn.patches / totals)
     return torch.where(value[drawn.prototype] > 0, as_class, weight)
 
 

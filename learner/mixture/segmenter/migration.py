@@ -38,7 +38,7 @@ def migrated(
     kept = {name: array for name, array in arrays.items() if not name.startswith(("box", "sensitivity"))}
     kept = {"pooled_share": ones * recipe.pooled_share, "boost": ones, "even_boost": ones, "gain": ones} | kept
     kept |= {"mean": memory.mean.cpu().numpy(), "unit": memory.std.cpu().numpy(), "shares": ones}
-    inherited = Inherited(kept | {"temperature": np.float32([recipe.pooling_temperature])})
+    inherited = Inherited(kept | {"temperature": np.array([recipe.pooling_temperature], np.float32)})
 
     stored = {name: memory.mean.new_tensor(array.astype(np.float32)) for name, array in arrays.items()}
     boxed = [value for value, flag in zip(values, arrays.get("boxed", 0 * ones), strict=True) if flag]

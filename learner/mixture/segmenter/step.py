@@ -86,7 +86,10 @@ def _with_masks(step: Step, pixels: Pixels, old: Knowledge, tuning: Tuning, gene
         lessons.append(replay_lesson(old, lessons[0], trained, tuning, generator))
     bar = step.progress.add_task("Head", total=len(trained))
     old = replace(old, curvatures={**old.curvatures, **_priors(step, pixels, old, tuning)})
-    return old.taught(trained, lessons, tuning, generator, lambda done: step.progress.advance(bar, done))
+    taught = old.taught(trained, lessons, tuning, generator, lambda done: step.progress.advance(bar, done))
+    # Too few images may move the weights, but leave nothing of their own in the store.
+    is_thin = len(step.data.samples) < step.manifest.settings.min_images
+    return replace(taught, curvatures={**taught.curvatures, **old.curvatures}) if is_thin else taught
 
 
 def _priors(step: Step, pixels: Pixels, old: Knowledge, tuning: Tuning) -> Mapping[int, Curvature]:

@@ -22,10 +22,10 @@ def test_a_step_whose_validation_split_fails_leaves_the_model_as_it_was(classifi
     assert folder_bytes(classifier) == before
 
 
-def test_a_background_correction_applies_once_and_again_after_a_merge(segmenter, scenes, tmp_path):
+def test_a_background_correction_applies_once_and_a_merge_keeps_it(segmenter, scenes, tmp_path):
     other, empty = shutil.copytree(segmenter, tmp_path / "other"), scenes("nut", count=2) / "images"
     Learner(other).learn(scenes("cone", count=3))
     ours = Learner(segmenter)
     assert [ours.learn(empty, background=True).changed for _ in range(2)] == [True, False]
     ours.merge(other)
-    assert [ours.learn(empty, background=True).changed for _ in range(2)] == [True, False]
+    assert not ours.learn(empty, background=True).changed
