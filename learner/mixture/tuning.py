@@ -50,6 +50,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     class_defence: Amount = 1  # the least weight of the old classes in replay, beside today's
     replay_noise: Amount = 0.6  # in standard units
     release_gap: Amount = 0.15  # of the variance around a prototype, within which today's pixels surround it
+    class_release_gap: Amount = 0.5  # a class has few prototypes, so each is a looser fit than background's
 
     box_units: Annotated[int, Meta(ge=1, le=512)] = 40
     box_updates: Annotated[int, Meta(ge=1, le=100_000)] = 600  # the most

@@ -123,5 +123,6 @@ def released(step: Step, pixels: Pixels, memory: Memory, tuning: Tuning, generat
     votes = F.pad(pixels.code.new_tensor(step.values), (0, DENIED + 1))[pixels.code[anywhere]][voters]
     taken = ((votes > 0) & (votes != prototypes.value[:, None])).float().mean(1) > 0.5
     taken &= torch.isin(prototypes.value, prototypes.value.new_tensor(step.values))
-    taken &= surrounded(memory, pixels.rows[marked, :-1], _NEIGHBOURS, tuning.release_gap, tuning.replay_noise)[0]
+    gap = torch.where(prototypes.value > 0, tuning.class_release_gap, tuning.release_gap)
+    taken &= surrounded(memory, pixels.rows[marked, :-1], _NEIGHBOURS, gap, tuning.replay_noise)[0]
     return replace(memory, prototypes=prototypes[~taken])

@@ -101,7 +101,7 @@ def test_a_part_of_an_old_class_splits_off_when_both_are_labelled(scenes, tmp_pa
 
 
 def test_a_limit_given_with_a_learned_folder_is_not_ignored(classifier, photos):
-    with pytest.raises(CilError, match="--unknown change only with a step"):
+    with pytest.raises(CilError, match="`cil adjust` changes --unknown"):
         Learner(classifier).learn(photos("ball", "crate"), unknown=1.5)
 
 
