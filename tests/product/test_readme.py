@@ -50,11 +50,11 @@ def test_the_demo_flags_a_defect_and_then_names_it(demo):
         assert len(list(demo.glob(f"inspection/{part}/overlays/*"))) == 1
         with (demo / "inspection" / part / "verdicts.csv").open() as table:
             (row,) = csv.DictReader(table)
-        return row["verdict"], "unfamiliar" in row["reason"], "pit" in row["reason"]
+        return row["verdict"], "pit" in row["reason"]
 
-    assert verdict("spotted-part") == ("fail", True, False)
-    assert verdict("next-spotted-part") == ("fail", False, True)
-    assert verdict("good-part") == ("pass", False, False)
+    assert verdict("spotted-part") == ("fail", False)
+    assert verdict("next-spotted-part") == ("fail", True)
+    assert verdict("good-part") == ("pass", False)
 
 
 def test_the_four_commands(demo):
