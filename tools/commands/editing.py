@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from cil.runtime.errors import CilError
-from cil.runtime.model.folder import ModelFolder
 from cil.tools.console import (
     DEFAULT_MODEL,
     CommentOption,
@@ -38,6 +37,7 @@ def forget(
 ) -> None:
     """Remove a class and erase the undo history. This cannot be undone."""
     from cil.learner.steps.learner import Learner
+    from cil.runtime.model.folder import ModelFolder
     from cil.tools.learn.step_table import print_step
 
     if not yes and sys.stdin and sys.stdin.isatty():
