@@ -83,10 +83,12 @@ class Backbone:
                 yield own, extra
 
     def _run(self, images: Pixels) -> Tensor:
-        if (prepared := self._prepared) and prepared.keys() >= set(digests := list(map(picture_key, images))):
-            return torch.stack([prepared[digest] for digest in digests])
-        batch = torch.tensor(images)
-        return self.network(batch.pin_memory() if self._device.where.type == "cuda" else batch)
+        ready = [self._prepared.get(picture_key(image)) if self._prepared else None for image in images]
+        batch = torch.tensor(images[[features is None for features in ready]])
+        fresh = iter(
+            self.network(batch.pin_memory() if self._device.where.type == "cuda" else batch) if len(batch) else ()
+        )
+        return torch.stack([next(fresh) if features is None else features for features in ready])
 
     @cached_property
     def network(self) -> Vit:

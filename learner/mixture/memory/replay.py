@@ -36,7 +36,9 @@ def replay(memory: Memory, rows: int, noise: float, generator: torch.Generator) 
     return Replay(drawn, chosen, (prototypes.count / each)[chosen])
 
 
-def surrounded(memory: Memory, rows: Tensor, neighbours: int, gap: Tensor | float, noise: float) -> tuple[Tensor, Tensor]:
+def surrounded(
+    memory: Memory, rows: Tensor, neighbours: int, gap: Tensor | float, noise: float
+) -> tuple[Tensor, Tensor]:
     """[R] Whether the nearest of `rows` lie around each prototype, and [R, neighbours] which those are.
 
     Their mean must then be nearer to it than the share `gap` of the variance around a prototype, and chance, allow.

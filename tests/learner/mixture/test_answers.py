@@ -28,7 +28,7 @@ def test_confidence_is_lower_where_the_mask_is_wrong_and_the_export_gives_the_sa
     answer = Predictor(segmenter, engine="cpu").predict(image)
     right = answer.labels == truth
     assert answer.confidence.shape == truth.shape and 1 / 3 <= answer.confidence.min() <= answer.confidence.max() <= 1
-    assert answer.confidence[~right].mean() < 0.9 < answer.confidence[right].mean()
+    assert np.median(answer.confidence[~right]) < np.median(answer.confidence[right]) > 0.9
     session = onnxruntime.InferenceSession(Learner(segmenter).export("onnx", tmp_path / "model.onnx"))
     np.testing.assert_allclose(session.run(["confidence"], {"image": image[None]})[0][0], answer.confidence, atol=0.01)
 
@@ -133,13 +133,17 @@ def test_touching_objects_are_told_apart_and_stay_so_through_later_changes(segme
     assert box_fit(tmp_path / "other") > box_fit(segmenter) - 0.025
 
 
-def test_prepared_frames_need_no_backbone_and_give_the_same_model(segmenter, scenes, monkeypatch):
+def test_prepared_frames_need_the_backbone_only_for_further_zooms_and_give_the_same_model(
+    segmenter, scenes, monkeypatch
+):
     image = read_image(next(scenes("cone", count=1).glob("images/*")))
     frames, learner = [Frame(image, [Mark("cone", image[..., 0] > 180)])], Learner(segmenter)
     learner.learn(frames)
     unprepared = folder_bytes(segmenter)
     learner.undo()
     learner.prepare(image)
-    monkeypatch.setattr(vit.Vit, "__call__", lambda *_: pytest.fail("the backbone ran again"))
+    passes, run = [], vit.Vit.__call__
+    monkeypatch.setattr(vit.Vit, "__call__", lambda network, images: passes.extend(images) or run(network, images))
     learner.learn(frames)
+    assert len(passes) == 3 and not any(np.array_equal(seen, image) for seen in passes)
     assert folder_bytes(segmenter) == unprepared

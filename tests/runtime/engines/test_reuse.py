@@ -98,7 +98,8 @@ def test_stored_models_reuse_patches_if_they_have_any_and_judge_no_part(model):
     spotted[2:8, 2:8] ^= 128
     first, second = play(step, [frame, spotted])
     assert agreement(step, first, frame) > 0.999
-    assert step.reuses == (second.computed < 0.5) == (settings.method == "mixture" and first.segments)
+    can_reuse = settings.method == "mixture" and first.segments and first.unfamiliarity is None
+    assert step.reuses == (second.computed < 0.5) == can_reuse
 
 
 def test_a_still_scene_costs_nothing_and_noise_is_no_change(step):
