@@ -7,6 +7,7 @@ from cil.export.graphs.upsampling import CELL
 from cil.runtime.arrays import Array
 
 TERMS = 14
+SIGNED_CONTRASTS = (3, 7, 8, 10, 11)  # the terms that say how much brighter a pixel is than those around it
 # RGB to brightness, green less red, and green less blue. The scales bring every term to about 1.
 COLOURS = np.array([[1 / 3, 1 / 3, 1 / 3], [-3, 3, 0], [0, 3, -3]], np.float32) / 64
 MID_GREY = np.array([2, 0, 0], np.float32).reshape(1, 3, 1, 1)

@@ -30,6 +30,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     early_scale: Positive = 1.5
     pooled_scale: Positive = 1
     term_scale: Positive = 14
+    contrast_share: Positive = 0.5  # of that, for the signed contrasts
     ridge: Positive = 400
     ridge_growth: Amount = 10  # by the root of a class's evidence, since the pixels of a large thing repeat each other
 

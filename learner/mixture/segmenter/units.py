@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cil.export.graphs.pixel_terms import TERMS
+from cil.export.graphs.pixel_terms import SIGNED_CONTRASTS, TERMS
 from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.recipe import Recipe
 from cil.learner.mixture.tuning import Tuning
@@ -12,6 +12,8 @@ from cil.learner.mixture.tuning import Tuning
 def row_units(mean: Tensor, deviation: Tensor, recipe: Recipe, tuning: Tuning) -> Memory:
     """An empty memory, from the mean and the deviation [D] of the patches' features."""
     last, terms = recipe.channels[-1], mean.new_ones(TERMS)
+    # These are also high around any thing of the opposite brightness, where they would draw a halo.
+    terms[list(SIGNED_CONTRASTS)] /= tuning.contrast_share
     early = deviation[:-last] / tuning.early_scale
     unit = [early, deviation[-last:], deviation[-last:] / tuning.pooled_scale, terms / tuning.term_scale]
     return Memory.empty(torch.cat([mean, mean[-last:], 0 * terms]), torch.cat(unit))
