@@ -47,7 +47,9 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
 
     # What is remembered.
     curvature_axes: Annotated[int, Meta(ge=0, le=256)] = 32
-    replay_weight: Amount = 0.1  # the most, beside that of the pixels that a prototype stands for
+    replay_weight: Amount = 0.5  # the most, beside that of the pixels that a prototype stands for
+    replayed_class_weight: Amount = 0.6
+    background_spread: Amount = 2  # times the stored one
     class_defence: Amount = 1  # the least weight of the old classes in replay, beside today's
     replay_noise: Amount = 0.6  # in standard units
     release_gap: Amount = 0.15  # of the variance around a prototype, within which today's pixels surround it

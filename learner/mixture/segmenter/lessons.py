@@ -89,10 +89,10 @@ def replayed(memory: Memory, tuning: Tuning, generator: torch.Generator) -> Repl
 
 
 def replay_weight(memory: Memory, drawn: Replay, share: float, least: float, tuning: Tuning) -> Tensor:
-    """[n] The `share` of what the rows stood for. Classes weigh as when they were taught, and `least` each."""
+    """[n] The `share` of what the rows stood for. A class weighs `least` in all, however small it is."""
     value, weight = memory.prototypes.value, share * tuning.evidence * drawn.patches
     totals = ((value[:, None] == value).float() @ memory.prototypes.count)[drawn.prototype]
-    as_class = torch.maximum(weight * tuning.most_class_weight, least * drawn.patches / totals)
+    as_class = torch.maximum(weight * tuning.replayed_class_weight, least * drawn.patches / totals)
     return torch.where(value[drawn.prototype] > 0, as_class, weight)
 
 
@@ -106,7 +106,11 @@ def replay_lesson(
     weight = replay_weight(
         old.memory, drawn, share, tuning.class_defence * shown / max(1, len(old.head.values)), tuning
     )
-    return Lesson(drawn.rows, old.head.probs(drawn.rows, old.memory, trained), weight)
+    # A false alarm comes from the fringe of the background, which a Gaussian of few axes draws too narrow.
+    centres, is_background = with_one(prototypes.means)[drawn.prototype], prototypes.value[drawn.prototype, None] == 0
+    rows = torch.where(is_background, centres.lerp(drawn.rows, tuning.background_spread), drawn.rows)
+    targets = old.head.probs(torch.where(is_background, centres, rows), old.memory, trained)
+    return Lesson(rows, targets, weight)
 
 
 def released(step: Step, pixels: Pixels, memory: Memory, tuning: Tuning, generator: torch.Generator) -> Memory:

@@ -21,7 +21,7 @@ def test_a_listener_follows_a_step_and_can_cancel_it(segmenter, scenes):
 
     def listen(stage, done, total):
         heard.append((stage, done, total))
-        if stage == "Head" and done == 3:
+        if stage == "Head" and done == 1:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):

@@ -74,7 +74,9 @@ def test_nothing_looks_live_when_it_is_not(browser, model, source):
 def test_a_classifiers_answer_is_large_and_in_view(browser, tmp_path):
     greys = {f"grey {level}": (level, level, level) for level in range(40, 200, 4)}
     toy_step(tmp_path / "model", {**greys, "red": RED}, task="classification")
-    (tmp_path / "red.png").write_bytes(png(flag()[:, 16:32]))
+    red = flag()[:, 16:32].copy()
+    red[::4] = red[::4] // 2  # a blank picture cannot be judged
+    (tmp_path / "red.png").write_bytes(png(red))
     with serving(tmp_path / "model", "--source", tmp_path / "red.png") as server, visiting(browser, server.url) as page:
         expect(page.locator("#answer-name")).to_have_text("red")
         expect(page.locator("#answer-score")).to_contain_text("%")
