@@ -2,10 +2,11 @@
 
 import signal
 
+import numpy as np
 import pytest
 from browser import chromium, drag, on_screen, visiting
 from playwright.sync_api import expect
-from runtime.server.harness import flag, png, serving, until
+from runtime.server.harness import flag, gravel, png, serving, until
 from support import BLUE, GREEN, RED, toy_step
 
 from cil.runtime.model import history
@@ -74,8 +75,7 @@ def test_nothing_looks_live_when_it_is_not(browser, model, source):
 def test_a_classifiers_answer_is_large_and_in_view(browser, tmp_path):
     greys = {f"grey {level}": (level, level, level) for level in range(40, 200, 4)}
     toy_step(tmp_path / "model", {**greys, "red": RED}, task="classification")
-    red = flag()[:, 16:32].copy()
-    red[::4] = red[::4] // 2  # a blank picture cannot be judged
+    red = np.maximum(gravel(), np.uint8([230, 0, 0]))  # a blank picture cannot be judged
     (tmp_path / "red.png").write_bytes(png(red))
     with serving(tmp_path / "model", "--source", tmp_path / "red.png") as server, visiting(browser, server.url) as page:
         expect(page.locator("#answer-name")).to_have_text("red")
