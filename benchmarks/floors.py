@@ -33,8 +33,8 @@ class Case:
 
 
 CASES = (
-    Case("leaves", {"leaf": 88, "lesion": 35}),
-    Case("cracks", {"crack": 25}, images=1, corrections=3),
+    Case("leaves", {"leaf": 95, "lesion": 60}),
+    Case("cracks", {"crack": 32}, images=1, corrections=3),
 )
 
 

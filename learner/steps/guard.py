@@ -55,7 +55,7 @@ class Judgement:
 class Guard:
     max_drop: float | None = None  # the user's limit, in place of the next three
     usual_drop: float = 10  # points
-    estimated_drop: float = 15  # the same, of replay's rougher estimate
+    estimated_drop: float = 10  # the same, of replay's rougher estimate
     erased_share: float = 0.5  # a class that keeps less of its score is erased, however low that was
     least_judged: float = 5  # a score under this has too little to lose to show a loss
     traded_share: float = 0.25  # the most of its score that a class may give for fewer false alarms

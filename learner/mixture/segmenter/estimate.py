@@ -9,6 +9,8 @@ from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.segmenter.lessons import replayed
 from cil.learner.mixture.tuning import Tuning
 
+_SURE_LEAD = 4.0  # in log-odds. What a class loses of a longer lead costs it nothing
+
 
 def replay_scores(
     memory: Memory, before: Head, after: Head, tuning: Tuning, generator: torch.Generator
@@ -27,7 +29,7 @@ def replay_scores(
     def leads(head: Head) -> Tensor:
         best = F.pad(head.logits(rows, memory), (1, 0)).topk(2)
         is_right = truth.new_tensor((0, *head.values))[best.indices[:, 0]] == truth
-        return is_right * (best.values[:, 0] - best.values[:, 1])
+        return is_right * (best.values[:, 0] - best.values[:, 1]).clamp(max=_SURE_LEAD)
 
     old, new, scores = leads(before), leads(after), {}
     for value in values:

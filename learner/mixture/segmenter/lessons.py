@@ -30,10 +30,7 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     """Label 0 is none of the `trained` classes. Where marks say nothing, the old answer holds, at a small weight."""
     labels, code = len(step.values), pixels.code
     images = {record.value: record.images for record in step.manifest.classes}
-    denied = float(pixels.count[code == labels + DENIED].sum()) / len(step.data.samples)
-    # A small false alarm needs more weight to go. A large one would then take real things with it.
-    as_denied = min(max(tuning.denied_patches / max(denied, 1e-6), 1), tuning.false_alarm_weight)
-    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, as_denied]
+    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, tuning.false_alarm_weight]
     weight = pixels.count.new_tensor(weights)[code]
     value = F.pad(code.new_tensor(step.values), (0, DENIED + 1))[code]
     targets = (value[:, None] == code.new_tensor(trained)).float()
