@@ -52,6 +52,7 @@ OFF = (
     "class_defence=0",
     "replay_noise=0",
     "release_gap=0",
+    "relit_share=0",
 )
 CASES = ("weeds:1-1", "leaves:1-1", "weeds/crop", "aerial/building")
 ROUNDS, MOST_TESTS = 6, 12

@@ -285,6 +285,8 @@ def test_good_parts_are_collected_and_a_flagged_place_is_answered_with_one_click
             for seed in range(9):
                 add_photo(page, part(seed))
             press(page, "These are good")
+            expect(page.locator("#findings")).to_contain_text("ball")  # these parts show one, which would be erased
+            press(page, "Teach anyway")
             keep(page)
             expect(page.locator("#good-known")).to_contain_text("10 pictures")
 
