@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import socket
+import time
 from itertools import islice
 
 import paho.mqtt.client as paho
@@ -16,6 +17,7 @@ from cil.runtime.cameras.broker import Broker
 from cil.runtime.cameras.config import read_camera_view
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.model.history import rename
+from cil.runtime.scenes.track import MEMORY_SECONDS
 from cil.runtime.sinks.topics import client_id
 
 HOSTILE = 'a/+#%"b'
@@ -141,6 +143,7 @@ def test_counts_are_published_and_right_again_after_the_broker_was_killed(site, 
         until(lambda: "MQTT broker" in server.status()["problems"][-1])
         show(site.with_name("door.png"), 48)
         until(lambda: newest(server, "door")["counts"] == {HOSTILE: 1})
+        time.sleep(MEMORY_SECONDS)  # or the object that comes later would be taken for one that has just left
         broker.start()
         counts = {f"cil/door/count/{name}": "1", f"{zone}/count/{name}": "0", f"{zone}/entries/{name}": "2"}
         assert sensors.keys() <= broker.until_it_retains(states | counts).keys()
