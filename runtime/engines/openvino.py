@@ -29,6 +29,13 @@ def import_openvino() -> Any:
         del sys.modules[_CONVERTER]
 
 
+@cache
+def _core() -> Any:
+    """It is never freed. Its plugin gives the loading thread a signal stack, and frees that from whichever thread
+    drops the last core, so the next signal would crash the process."""
+    return import_openvino().Core()
+
+
 class OpenVinoBackend(CpuBackend):
     """It takes one image a run. A backbone is compared with ONNX Runtime before it is handed out."""
 
@@ -60,8 +67,7 @@ class OpenVinoBackend(CpuBackend):
         return run
 
     def _compile(self, graph: bytes) -> Any:
-        core = import_openvino().Core()
-        model = core.read_model(graph)
+        model = _core().read_model(graph)
         _, *image_shape = model.input("image").partial_shape
         model.reshape({"image": [1, *image_shape]})
         streams = max(1, cpu_threads() // self._threads)  # how many runs may go on at once
@@ -71,7 +77,7 @@ class OpenVinoBackend(CpuBackend):
             "INFERENCE_NUM_THREADS": streams * self._threads,
             "ENABLE_CPU_PINNING": False,  # the cores are shared with decoding, the head and perhaps a learner
         }
-        return core.compile_model(model, "CPU", settings)
+        return _core().compile_model(model, "CPU", settings)
 
 
 def _in_place(compiled: Any) -> Stage:

@@ -106,3 +106,23 @@ def test_its_telemetry_is_never_loaded(tmp_path):
 def test_without_the_extra_the_engine_names_it():
     with pytest.raises(CilError, match=r'pip install ".\[openvino\]"'):
         choice.open_engine(STEP, "openvino")
+
+
+SIGNAL_AFTER_UNLOADING = """
+import gc, signal, threading
+from cil.export.sample import sample_step
+from cil.runtime.engines.openvino import OpenVinoBackend
+
+stages = [OpenVinoBackend(bf16=False).load(sample_step((56, 42), width=64, depth=2).read("backbone"), "backbone")]
+dropper = threading.Thread(target=lambda: (stages.clear(), gc.collect()))
+dropper.start()
+dropper.join()
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@needs_openvino
+def test_a_signal_is_handled_after_another_thread_has_dropped_the_engine():
+    done = subprocess.run([sys.executable, "-c", SIGNAL_AFTER_UNLOADING], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n")
