@@ -41,6 +41,8 @@ OFF = (
     "",
     "curvature_axes=0",
     "ring=0",
+    "denial_margin=1000",
+    "hold=0 found_hold=0",
     "unmarked_weight=0",
     "lookalike=1000",
     "term_scale=0.001",

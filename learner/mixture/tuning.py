@@ -39,8 +39,13 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     class_weight: Positive = 1.5
     few_images_weight: Amount = 5  # adds to that, over the root of the class's images
     most_class_weight: Positive = 3
-    false_alarm_weight: Positive = 3
+    negative_weight: Positive = 3  # of "not this", for a new class
+    denial_weight: Positive = 10  # the same for a known one, whose fit stops early
+    denied_share: Annotated[float, Meta(ge=0, le=1)] = 0.98  # of a marked false alarm, after which its fit stops
+    denial_margin: Amount = 0.3  # in log-odds, by which that share must lose
     unmarked_weight: Amount = 0.02
+    hold: Amount = 0.01  # on a known class's logit at an unmarked pixel
+    found_hold: Amount = 0.1  # adds to that where the class is found
     ring: Annotated[int, Meta(ge=0, le=100)] = 8  # pixels around a mark, which are not its class
     lookalike: Amount = 0.9  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
 

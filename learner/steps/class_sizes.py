@@ -28,6 +28,7 @@ class SizeRules:
     box_fill: float = 0.5  # of a box, by the outline in it
     thin: float = 4  # a line is as hard to find as a blob this many times its width across
     wanted: float = 1  # a smaller thing is often missed
+    ample: float = 1.5  # a smaller one is outlined better at a larger size, if the images have the detail
     hopeless: float = 1 / 3
     enlargement: float = 1.5  # along each side: 588 patches become 1,323
     most_tiles_across: int = 4
@@ -91,10 +92,11 @@ class _Ruler:
     def choose(self, usual: Settings) -> Settings:
         """The cheapest size and tile at which every class fills a patch, or else the best within the cost."""
         rules, patch = self.rules, usual.patch
-        if self._suits(usual) or _scale(self._image_wh, usual) >= 1:
-            return usual
         width, height = (int(side / patch * rules.enlargement) * patch for side in usual.size)
         best = msgspec.structs.replace(usual, size=(width, height))
+        enough = rules.ample if self._is_shrunk(best) else rules.wanted
+        if min(self.extents(usual).values()) >= enough or _scale(self._image_wh, usual) >= 1:
+            return usual
         # Tiles have the usual size, since attention's cost grows with the square of the patches.
         for across in range(2, rules.most_tiles_across + 1):
             if self._suits(best) or not self._is_shrunk(best):
@@ -106,7 +108,7 @@ class _Ruler:
         return best
 
     def explain_choice(self, usual: Settings, chosen: Settings) -> str:
-        small = some(repr(name) for name, extent in self.extents(usual).items() if extent < self.rules.wanted)
+        small = some(repr(name) for name, extent in self.extents(usual).items() if extent < self.rules.ample)
         tiles = len(cut_into_tiles((0, 0, *self._image_wh), chosen.tile))
         seen = f"{tiles} tiles of {show_setting(chosen.tile)} pixels, each" if chosen.tile else "each image"
         cost = tiles * math.prod(chosen.size) / math.prod(usual.size)

@@ -10,6 +10,7 @@ from torch import Tensor
 from cil.learner.mixture.head.head import ONE, Base, Head
 from cil.learner.mixture.memory.curvature import Curvature
 from cil.learner.mixture.memory.statistics import Memory
+from cil.learner.mixture.segmenter.denials import Denials
 from cil.learner.mixture.segmenter.regression import Regression
 from cil.learner.mixture.tuning import Tuning
 
@@ -27,6 +28,8 @@ class Lesson:
     weight: Tensor  # [n]
     silent: Tensor | None = None  # [n, classes] where a row says nothing of a class
     base: Base | None = None  # of rows from pictures
+    hold: Tensor | None = None  # [n, classes] how firmly a logit stays as it is
+    denials: Denials | None = None  # only of a step's first lesson
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,15 @@ class Knowledge:
             start = torch.stack([known.get(value, blank) for value in group])
             priors = [curvatures.get(value, Curvature.flat(width, tuning.ridge)) for value in group]
             regression = self._regression(head.only({*head.values} - {*group}), lessons, group, columns, generator)
-            weights, bent = regression.fit(start, priors, tuning.curvature_axes)
+            weights = regression.fit(start, priors)
+            if denials := lessons[0].denials:
+                lenient = replace(regression, weight=regression.weight.index_fill(0, denials.index, 0)).fit(
+                    start, priors
+                )
+                share = denials.needed_share(regression.logits(lenient), regression.logits(weights), tuning)
+                weights = lenient.lerp(weights, share)
             head = head.with_standard(group, weights, self.memory)
-            curvatures.update(zip(group, bent, strict=True))
+            curvatures.update(zip(group, regression.curvatures(weights, priors, tuning.curvature_axes), strict=True))
             tick(len(group))
         return replace(self, head=head, curvatures=curvatures)
 
@@ -81,10 +90,14 @@ class Knowledge:
             own = torch.stack([others - (lesson.base or {}).get(value, 0) for value in group], 1)
             return own if lesson.silent is None else own + _ABSENT * lesson.silent[:, columns]
 
+        def hold(lesson: Lesson) -> Tensor:
+            return (0 * lesson.targets if lesson.hold is None else lesson.hold)[:, columns]
+
         return Regression(
             [lesson.rows for lesson in lessons],
             torch.cat([lesson.targets[:, columns] for lesson in lessons]),
             torch.cat([lesson.weight for lesson in lessons]),
             torch.cat([offsets(lesson) for lesson in lessons]),
+            torch.cat([hold(lesson) for lesson in lessons]),
             generator,
         )

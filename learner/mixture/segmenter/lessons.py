@@ -12,6 +12,7 @@ from cil.learner.method import Step
 from cil.learner.mixture.head.head import with_one
 from cil.learner.mixture.memory.replay import Replay, choices, replay, surrounded
 from cil.learner.mixture.memory.statistics import Memory
+from cil.learner.mixture.segmenter.denials import Denials
 from cil.learner.mixture.segmenter.knowledge import Knowledge, Lesson
 from cil.learner.mixture.segmenter.pixels import Pixels
 from cil.learner.mixture.segmenter.views import DENIED, UNMARKED
@@ -27,25 +28,29 @@ def class_weight(images: int, tuning: Tuning) -> float:
 
 
 def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[int], tuning: Tuning) -> Lesson:
-    """Label 0 is none of the `trained` classes. Where marks say nothing, the old answer holds, at a small weight."""
+    """Label 0 is none of the `trained` classes. Where marks say nothing, the old answer holds."""
     labels, code = len(step.values), pixels.code
+    is_known = pixels.in_ring.new_tensor([value in old.head.values for value in trained])
+    answers = old.head.probs(pixels.rows, old.memory, trained, pixels.base)
     images = {record.value: record.images for record in step.manifest.classes}
-    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, tuning.false_alarm_weight]
-    weight = pixels.count.new_tensor(weights)[code]
+    denial_weight = tuning.denial_weight if is_known.all() else tuning.negative_weight
+    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, denial_weight]
+    weight, is_denied = pixels.count.new_tensor(weights)[code], code == labels + DENIED
+    if labels == 1:  # confirmed background denies whatever is found in it
+        weight, is_denied = weight + (denial_weight - weight) * answers.sum(1), is_denied | (code == 0)
     value = F.pad(code.new_tensor(step.values), (0, DENIED + 1))[code]
-    targets = (value[:, None] == code.new_tensor(trained)).float()
-    unmarked, silent = code == labels + UNMARKED, None
-    if labels == 1:
-        weight = weight + (tuning.false_alarm_weight - 1) * old.head.probs(
-            pixels.rows, old.memory, trained, pixels.base
-        ).sum(1)
+    targets, evidence = (value[:, None] == code.new_tensor(trained)).float(), pixels.count * tuning.evidence
+    unmarked, silent, hold = code == labels + UNMARKED, None, None
     if unmarked.any():
         alike = _looks_marked(step, pixels, tuning)
         is_open = _open_classes(step, pixels, trained, alike) & unmarked[:, None]
         holds = is_open.all(1)
-        targets[holds] = old.head.probs(pixels.rows, old.memory, trained, pixels.base)[holds]
+        targets[holds] = answers[holds]
         weight, silent = torch.where(holds, tuning.unmarked_weight * ~alike, weight), is_open & ~holds[:, None]
-    return Lesson(pixels.rows, targets, weight * pixels.count * tuning.evidence, silent, pixels.base)
+        hold = (tuning.hold + tuning.found_hold * answers) * (is_open & is_known) * (evidence * ~alike)[:, None]
+    denied = is_denied.nonzero()[:, 0]
+    denials = Denials(denied, pixels.image[denied], pixels.count[denied]) if len(denied) and is_known.all() else None
+    return Lesson(pixels.rows, targets, weight * evidence, silent, pixels.base, hold, denials)
 
 
 def _open_classes(step: Step, pixels: Pixels, trained: Sequence[int], alike: Tensor) -> Tensor:

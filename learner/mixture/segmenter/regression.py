@@ -1,6 +1,6 @@
 """Logistic regression of a few classes against the rest, under each one's Gaussian prior. The loss is convex."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,43 +21,45 @@ class Regression:
     targets: Tensor  # [n, K]. What they leave of 1 is the rest's: background, and the classes that are not fitted
     weight: Tensor  # [n]
     offsets: Tensor  # [n, K] the rest's logit
+    hold: Tensor  # [n, K] how firmly a logit stays as it was at the start: the weight of half its squared change
     generator: torch.Generator
 
-    def fit(self, start: Tensor, priors: Sequence[Curvature], rank: int) -> tuple[Tensor, list[Curvature]]:
-        """The weights [K, W], and the curvatures there. `start` is the priors' centre."""
+    def fit(self, start: Tensor, priors: Sequence[Curvature]) -> Tensor:
+        """The weights [K, W]. `start` is the priors' centre."""
 
         def held(vectors: Tensor) -> Tensor:
             return torch.stack([prior.times(vector) for prior, vector in zip(priors, vectors, strict=True)])
 
         moved = torch.zeros_like(start, device="cpu")
-        logits = self._times(start) - self.offsets
+        logits = first_logits = self.logits(start)
         for iterations in _ITERATIONS:
             probs = _probs(logits)
             bends = probs * (1 - probs) + _WRONG_SHARE * (probs - self.targets).abs()
-            roots = [_root(self._hessian(*pair, _PRECONDITIONING_ROWS)) for pair in zip(priors, bends.T, strict=True)]
+            roots = list(map(_root, self._hessians(priors, bends, _PRECONDITIONING_ROWS)))
             direction = last_gradient = torch.zeros_like(moved)
             last_progress = torch.inf
             for _ in range(iterations):
-                pull = held(moved)
-                gradient = self._summed(self.weight[:, None] * (_probs(logits) - self.targets)) + pull
+                pull, strain = held(moved), self.hold * (logits - first_logits)
+                gradient = self._summed(self.weight[:, None] * (_probs(logits) - self.targets) + strain) + pull
                 newton = torch.stack([_solved(root, row) for root, row in zip(roots, gradient, strict=True)])
                 momentum = max(0.0, float((newton * (gradient - last_gradient)).sum()) / last_progress)  # Polak-Ribière
                 direction, last_gradient = momentum * direction - newton, gradient
                 last_progress = float((newton * gradient).sum()) + 1e-12
                 change = self._times(direction)
-                slope, bend = (float((direction * part).sum()) for part in (pull, held(direction)))
+                slope = float((direction * pull).sum()) + float((change * strain).sum())
+                bend = float((direction * held(direction)).sum()) + float((self.hold * change.square()).sum())
                 length = self._step_length(logits, change, slope, bend)
                 moved += length * direction
-                logits += length * change
-        return start + moved.to(start.device), self._curvatures(logits, priors, rank)
+                logits = logits + length * change
+        return start + moved.to(start.device)
 
     def curvatures(self, weights: Tensor, priors: Sequence[Curvature], rank: int) -> list[Curvature]:
-        return self._curvatures(self._times(weights) - self.offsets, priors, rank)
+        probs = _probs(self.logits(weights))
+        return [Curvature.of(hessian, rank) for hessian in self._hessians(priors, probs * (1 - probs), _CURVATURE_ROWS)]
 
-    def _curvatures(self, logits: Tensor, priors: Sequence[Curvature], rank: int) -> list[Curvature]:
-        probs = _probs(logits)
-        bends = zip(priors, (probs * (1 - probs)).T, strict=True)
-        return [Curvature.of(self._hessian(*pair, _CURVATURE_ROWS), rank) for pair in bends]
+    def logits(self, weights: Tensor) -> Tensor:
+        """[n, K] beside the rest's."""
+        return self._times(weights) - self.offsets
 
     def _times(self, weights: Tensor) -> Tensor:
         return torch.cat([part @ weights.to(part.device).T for part in self.rows])
@@ -66,9 +68,12 @@ class Regression:
         parts = zip(errors.split([len(part) for part in self.rows]), self.rows, strict=True)
         return torch.stack([share.T @ part for share, part in parts]).sum(0).cpu()
 
+    def _hessians(self, priors: Sequence[Curvature], bends: Tensor, most: int) -> Iterator[Tensor]:
+        for prior, own in zip(priors, (bends * self.weight[:, None] + self.hold).T, strict=True):
+            yield self._hessian(prior, own, most)
+
     def _hessian(self, prior: Curvature, bends: Tensor, most: int) -> Tensor:
         """[W, W] on the CPU, from a sample of the rows that bend the loss most."""
-        bends = bends * self.weight
         chances = (bends * most / bends.sum().clamp(min=1e-12)).clamp(1e-12, 1)
         lots = torch.rand(len(bends), generator=self.generator, device=bends.device)
         factors = ((bends / chances).sqrt() * (lots < chances)).split([len(part) for part in self.rows])

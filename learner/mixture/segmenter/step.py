@@ -57,7 +57,8 @@ def _look(
     boxes, most = defaultdict(list), MOST_PATCHES // view_count(step, tuning)
     for features, view in backbone.features((view.image, view) for view in step_views(step, tuning)):
         sampler.add(Picture(torch.tensor(view.image), features, settings), view)
-        moments.add(features)
+        if not old:
+            moments.add(features)
         for label, examples in box_examples(features, view, patch_grid(settings.size), most).items():
             boxes[step.values[label]].append(examples)
         if watch:

@@ -124,9 +124,9 @@ def _zooms(step: Step, tuning: Tuning) -> list[list[float]]:
     """For each sample. The classes take turns, so that a rare one gets its share."""
     is_new = step.previous is None or len(step.manifest.classes) > len(step.previous.manifest.classes)
     samples, each = step.data.samples, _zooms_an_image(step.manifest.settings, is_new=is_new)
-    showing = [
-        [n for n, sample in enumerate(samples) if label in sample.labels] for label in range(1, len(step.values))
-    ]
+    # A marked mistake teaches no more in other sizes, unless it also teaches a box.
+    zoomed = [(n, sample) for n, sample in enumerate(samples) if is_new or sample.objects or not sample.partly_marked]
+    showing = [[n for n, sample in zoomed if label in sample.labels] for label in range(1, len(step.values))]
     in_turn = list(dict.fromkeys(number for turn in zip_longest(*showing) for number in turn if number is not None))
     zooms: list[list[float]] = [[] for _ in samples]
     staggered = len(in_turn) * each > tuning.zoomed_views  # so that all zooms occur, though no image gets them all

@@ -54,6 +54,20 @@ def test_a_marked_false_alarm_goes_and_stays_gone_without_swelling(corrected, sc
     assert all(score > max(90, before[name] - 1) for name, score in scores(corrected, unseen).items())
 
 
+@pytest.mark.parametrize("as_background", [False, True])
+def test_a_false_alarm_that_looks_like_its_class_costs_the_class_little(segmenter, tmp_path, as_background):
+    """Against the same correction, fitted to its end."""
+    image, mask = scene("ball", 0)
+    image = np.where(mask[..., None], image * 0.85, image).astype(np.uint8)
+    frame = Frame(image) if as_background else Frame(image, [Mark("ball", mask, negative=True)], complete=False)
+    assert Predictor(segmenter).predict(image).labels[mask].mean() > 0.5
+    overdone = shutil.copytree(segmenter, tmp_path / "overdone")
+    Learner(segmenter).learn([frame])
+    Learner(overdone).learn([frame], force=True, options={"denial_margin": "1000"})
+    assert Predictor(segmenter).predict(image).labels[mask].mean() < 0.03
+    assert found_share(segmenter, "ball", range(1, 9)) > found_share(overdone, "ball", range(1, 9)) + 0.02
+
+
 @pytest.mark.parametrize("receiver", ["corrected", "other"])
 def test_a_correction_holds_in_a_merge_with_a_model_that_taught_the_class_meanwhile(corrected, segmenter, receiver):
     image, mask = scene("ball", 10)

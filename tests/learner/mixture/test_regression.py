@@ -17,20 +17,24 @@ def problem(classes, seed):
     return rows, F.one_hot(labels, classes + 1)[:, 1:].float()
 
 
-def fitted(rows, targets, start=None, priors=None):
+def fitted(rows, targets, start=None, priors=None, hold=0.0):
     classes = targets.shape[1]
-    regression = Regression(rows.chunk(2), targets, torch.ones(len(rows)), 0 * targets, torch.Generator())
+    weight, offsets = torch.ones(len(rows)), 0 * targets
+    regression = Regression(rows.chunk(2), targets, weight, offsets, offsets + hold, torch.Generator())
     start = torch.zeros(classes, WIDTH) if start is None else start
-    return regression.fit(start, priors or [Curvature.flat(WIDTH, RIDGE)] * classes, WIDTH)
+    priors = priors or [Curvature.flat(WIDTH, RIDGE)] * classes
+    weights = regression.fit(start, priors)
+    return weights, regression.curvatures(weights, priors, WIDTH)
 
 
+@pytest.mark.parametrize("hold", [0.0, 0.1])
 @pytest.mark.parametrize("classes", [1, 3])
-def test_the_fit_ends_where_the_loss_is_level(classes):
+def test_the_fit_ends_where_the_loss_is_level(classes, hold):
     rows, targets = problem(classes, 0)
-    weights = fitted(rows, targets)[0].requires_grad_()
+    weights = fitted(rows, targets, hold=hold)[0].requires_grad_()
     labels = F.pad(targets, (1, 0), value=0.5).argmax(1)
     loss = F.cross_entropy(F.pad(rows @ weights.T, (1, 0)), labels, reduction="sum")
-    loss = loss + RIDGE / 2 * weights.square().sum()
+    loss = loss + RIDGE / 2 * weights.square().sum() + hold / 2 * (rows @ weights.T).square().sum()
     assert torch.autograd.grad(loss, weights)[0].abs().max() < 0.05
 
 

@@ -35,6 +35,9 @@ def sized(*masks, model=None, complete=True, **flags):
         (line((640, 480), 3), (588, 434), None),
         (square((640, 480), 9), (588, 434), None),  # tiles would show little more
         (square((320, 240), 6), (392, 294), None),  # it is magnified already
+        (square((640, 480), 28), (392, 294), None),  # it fills a patch, and there is little more to see
+        (square((1280, 960), 56), (588, 434), None),  # as large for the model, in images with detail to spare
+        (square((1280, 960), 80), (392, 294), None),
         (square((1920, 1080), 36), (448, 252), (1098, 618)),
         (square((1920, 1080), 12), (448, 252), (591, 333)),  # the most tiles
     ],
