@@ -41,7 +41,7 @@ OFF = (
     "",
     "curvature_axes=0",
     "ring=0",
-    "denial_margin=1000",
+    "denial_margin=1000 lenient_weight=5",
     "hold=0 found_hold=0",
     "unmarked_weight=0",
     "lookalike=1000",

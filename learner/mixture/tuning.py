@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from cil.runtime.errors import CilError
 
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(ge=0.001, le=1e6)]
 
 
@@ -21,7 +22,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     # What is looked at.
     zoomed_views: Annotated[int, Meta(ge=0, le=1000)] = 40  # the most in a step
     zoom_weight: Amount = 0.6  # of such a view, beside its image
-    relit_share: Annotated[float, Meta(ge=0, le=1)] = 0.4  # of the rows, whose pixel terms are taken in other light
+    relit_share: Share = 0.4  # of the rows, whose pixel terms are taken in other light
     most_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 120_000
     least_rows: Annotated[int, Meta(ge=1000, le=1_000_000)] = 12_000
     rows_a_view: Annotated[int, Meta(ge=1, le=100_000)] = 600
@@ -40,14 +41,19 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     few_images_weight: Amount = 5  # adds to that, over the root of the class's images
     most_class_weight: Positive = 3
     negative_weight: Positive = 3  # of "not this", for a new class
-    denial_weight: Positive = 10  # the same for a known one, whose fit stops early
-    denied_share: Annotated[float, Meta(ge=0, le=1)] = 0.98  # of a marked false alarm, after which its fit stops
-    denial_margin: Amount = 0.3  # in log-odds, by which that share must lose
     unmarked_weight: Amount = 0.02
-    hold: Amount = 0.01  # on a known class's logit at an unmarked pixel
-    found_hold: Amount = 0.1  # adds to that where the class is found
     ring: Annotated[int, Meta(ge=0, le=100)] = 8  # pixels around a mark, which are not its class
     lookalike: Amount = 0.9  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
+
+    # Corrections of known classes.
+    miss_weight: Positive = 5
+    denial_weight: Positive = 10
+    lenient_weight: Amount = 0.5  # of a missed object, in the fit that is the least change
+    found_share: Share = 0.85  # of a missed object, at which it is mended
+    denied_share: Share = 0.98  # the same of a false alarm,
+    denial_margin: Amount = 0.3  # which must lose by these log-odds
+    hold: Amount = 0.01  # on the logit at an unmarked pixel
+    found_hold: Amount = 0.1  # adds to that where the class is found
 
     # What is remembered.
     curvature_axes: Annotated[int, Meta(ge=0, le=256)] = 32

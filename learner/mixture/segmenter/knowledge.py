@@ -10,7 +10,7 @@ from torch import Tensor
 from cil.learner.mixture.head.head import ONE, Base, Head
 from cil.learner.mixture.memory.curvature import Curvature
 from cil.learner.mixture.memory.statistics import Memory
-from cil.learner.mixture.segmenter.denials import Denials
+from cil.learner.mixture.segmenter.mistakes import Mistakes
 from cil.learner.mixture.segmenter.regression import Regression
 from cil.learner.mixture.tuning import Tuning
 
@@ -29,7 +29,7 @@ class Lesson:
     silent: Tensor | None = None  # [n, classes] where a row says nothing of a class
     base: Base | None = None  # of rows from pictures
     hold: Tensor | None = None  # [n, classes] how firmly a logit stays as it is
-    denials: Denials | None = None  # only of a step's first lesson
+    mistakes: Mistakes | None = None  # only of a step's first lesson
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,11 @@ class Knowledge:
             priors = [curvatures.get(value, Curvature.flat(width, tuning.ridge)) for value in group]
             regression = self._regression(head.only({*head.values} - {*group}), lessons, group, columns, generator)
             weights = regression.fit(start, priors)
-            if denials := lessons[0].denials:
-                lenient = replace(regression, weight=regression.weight.index_fill(0, denials.index, 0)).fit(
-                    start, priors
-                )
-                share = denials.needed_share(regression.logits(lenient), regression.logits(weights), tuning)
-                weights = lenient.lerp(weights, share)
+            if mistakes := lessons[0].mistakes:
+                weight = regression.weight.index_put((mistakes.index,), mistakes.lenient_weight)
+                lenient = replace(regression, weight=weight).fit(start, priors)
+                logits = regression.logits(lenient), regression.logits(weights)
+                weights = lenient.lerp(weights, mistakes.needed_share(*logits, regression.targets, tuning))
             head = head.with_standard(group, weights, self.memory)
             curvatures.update(zip(group, regression.curvatures(weights, priors, tuning.curvature_axes), strict=True))
             tick(len(group))

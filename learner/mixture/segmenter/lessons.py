@@ -12,8 +12,8 @@ from cil.learner.method import Step
 from cil.learner.mixture.head.head import with_one
 from cil.learner.mixture.memory.replay import Replay, choices, replay, surrounded
 from cil.learner.mixture.memory.statistics import Memory
-from cil.learner.mixture.segmenter.denials import Denials
 from cil.learner.mixture.segmenter.knowledge import Knowledge, Lesson
+from cil.learner.mixture.segmenter.mistakes import Mistakes
 from cil.learner.mixture.segmenter.pixels import Pixels
 from cil.learner.mixture.segmenter.views import DENIED, UNMARKED
 from cil.learner.mixture.tuning import Tuning
@@ -33,37 +33,53 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     is_known = pixels.in_ring.new_tensor([value in old.head.values for value in trained])
     answers = old.head.probs(pixels.rows, old.memory, trained, pixels.base)
     images = {record.value: record.images for record in step.manifest.classes}
-    denial_weight = tuning.denial_weight if is_known.all() else tuning.negative_weight
-    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, denial_weight]
-    weight, is_denied = pixels.count.new_tensor(weights)[code], code == labels + DENIED
-    if labels == 1:  # confirmed background denies whatever is found in it
-        weight, is_denied = weight + (denial_weight - weight) * answers.sum(1), is_denied | (code == 0)
+    weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, tuning.negative_weight]
+    weight, evidence = pixels.count.new_tensor(weights)[code], pixels.count * tuning.evidence
     value = F.pad(code.new_tensor(step.values), (0, DENIED + 1))[code]
-    targets, evidence = (value[:, None] == code.new_tensor(trained)).float(), pixels.count * tuning.evidence
+    targets = (value[:, None] == code.new_tensor(trained)).float()
+    is_partial = _by_image(step, pixels, trained, lambda sample: sample.partly_marked)
     unmarked, silent, hold = code == labels + UNMARKED, None, None
     if unmarked.any():
         alike = _looks_marked(step, pixels, tuning)
-        is_open = _open_classes(step, pixels, trained, alike) & unmarked[:, None]
+        is_open = is_partial & unmarked[:, None] & ~_beyond_outline(step, pixels, trained, alike)
         holds = is_open.all(1)
         targets[holds] = answers[holds]
         weight, silent = torch.where(holds, tuning.unmarked_weight * ~alike, weight), is_open & ~holds[:, None]
         hold = (tuning.hold + tuning.found_hold * answers) * (is_open & is_known) * (evidence * ~alike)[:, None]
-    denied = is_denied.nonzero()[:, 0]
-    denials = Denials(denied, pixels.image[denied], pixels.count[denied]) if len(denied) and is_known.all() else None
-    return Lesson(pixels.rows, targets, weight * evidence, silent, pixels.base, hold, denials)
+    lesson = Lesson(pixels.rows, targets, weight * evidence, silent, pixels.base, hold)
+    if not is_known.all():
+        return lesson
+    is_miss = (value > 0) & (is_partial * targets).any(1)
+    # Confirmed background denies whatever is found in it.
+    denial = torch.where(code == labels + DENIED, 1, answers.sum(1) * (code == 0) * (labels == 1))
+    return _correction(lesson, pixels, is_miss, denial, tuning)
 
 
-def _open_classes(step: Step, pixels: Pixels, trained: Sequence[int], alike: Tensor) -> Tensor:
-    """[n, trained] Those that an unmarked pixel may be. Just outside an outline it is not the outlined class."""
+def _correction(lesson: Lesson, pixels: Pixels, is_miss: Tensor, denial: Tensor, tuning: Tuning) -> Lesson:
+    """Marked mistakes weigh much, so that even a small one can be mended. The fit then stops as soon as they are."""
+    if not len(index := (is_miss | (denial > 0)).nonzero()[:, 0]):
+        return lesson
+    evidence = pixels.count * tuning.evidence
+    weight = torch.where(is_miss, tuning.miss_weight * evidence, lesson.weight)
+    lenient_weight = tuning.lenient_weight * evidence * is_miss
+    mistakes = Mistakes(index, pixels.image[index], pixels.count[index], lenient_weight[index])
+    return replace(lesson, weight=weight.lerp(tuning.denial_weight * evidence, denial), mistakes=mistakes)
 
-    def table(labels_of: Callable[[Sample], Collection[int]]) -> Tensor:
-        values = [{step.values[label] for label in labels_of(sample)} for sample in step.data.samples]
-        return pixels.in_ring.new_tensor([[value in own for value in trained] for own in values])[pixels.image]
 
+def _by_image(
+    step: Step, pixels: Pixels, trained: Sequence[int], labels_of: Callable[[Sample], Collection[int]]
+) -> Tensor:
+    """[n, trained] Whether a class is among those labels of a pixel's image."""
+    values = [{step.values[label] for label in labels_of(sample)} for sample in step.data.samples]
+    return pixels.in_ring.new_tensor([[value in own for value in trained] for own in values])[pixels.image]
+
+
+def _beyond_outline(step: Step, pixels: Pixels, trained: Sequence[int], alike: Tensor) -> Tensor:
+    """[n, trained] Whether a pixel lies just outside an outline of that class, and so is not of it."""
+    is_whole = _by_image(step, pixels, trained, lambda sample: [item.label for item in sample.objects])
+    is_shown = _by_image(step, pixels, trained, lambda sample: sample.labels)
     # A mark that is no whole object may be a stroke, whose surroundings are the object too. They then look like it.
-    is_outline = table(lambda sample: [item.label for item in sample.objects]) | ~alike[:, None]
-    beyond = pixels.in_ring[:, None] & table(lambda sample: sample.labels) & is_outline
-    return table(lambda sample: sample.partly_marked) & ~beyond
+    return pixels.in_ring[:, None] & is_shown & (is_whole | ~alike[:, None])
 
 
 def _looks_marked(step: Step, pixels: Pixels, tuning: Tuning) -> Tensor:
