@@ -90,7 +90,7 @@ class Knowledge:
             return own if lesson.silent is None else own + _ABSENT * lesson.silent[:, columns]
 
         def hold(lesson: Lesson) -> Tensor:
-            return (0 * lesson.targets if lesson.hold is None else lesson.hold)[:, columns]
+            return 0 * lesson.targets[:, columns] if lesson.hold is None else lesson.hold[:, columns]
 
         return Regression(
             [lesson.rows for lesson in lessons],
