@@ -1,13 +1,15 @@
 """What each mechanism of the default segmenter gains: it is switched off, and held-out training images are scored.
 
-    mechanisms.py DATA WORK [--variants 'NAME=VALUE ...' ...] [--cases SET:PROTOCOL|SET/CLASS ...] [--seeds N]
+    mechanisms.py DATA WORK [--variants 'NAME=VALUE ...' ...] [--cases SET:PROTOCOL|SET/CLASS|SET@CLASS ...] [--seeds N]
 
 SET:PROTOCOL learns a set in steps, and gives the mean IoU without background. SET/CLASS teaches a class from one image
-and corrects its largest mistake in six more, and gives the last IoU and the largest fall. The method runs alone, with
-no export check and no guard, and every model has the usual size.
+and corrects its largest mistake in six more, and gives the last IoU and the largest fall. SET@CLASS teaches a class
+from its largest object and a corner of background in each of three images. The method runs alone, with no export check
+and no guard, and every model has the usual size.
 """
 
 import argparse
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -43,7 +45,6 @@ OFF = (
     "ring=0",
     "denial_margin=1000 lenient_weight=5",
     "hold=0 found_hold=0",
-    "unmarked_weight=0",
     "lookalike=1000",
     "term_scale=0.001",
     "pooled_scale=0.001",
@@ -53,11 +54,12 @@ OFF = (
     "replay_weight=0",
     "class_defence=0",
     "replay_noise=0",
+    "background_spread=1",
     "release_gap=0",
     "relit_share=0",
 )
-CASES = ("weeds:1-1", "leaves:1-1", "weeds/crop", "aerial/building")
-ROUNDS, MOST_TESTS = 6, 12
+CASES = ("weeds:1-1", "aerial:1-1", "weeds/weed", "aerial/building", "leaves/lesion", "leaves@lesion")
+ROUNDS, MOST_TESTS, CORNER = 6, 12, 40
 Example = tuple[Pixels, Array]  # an image and its mask, at the model's size
 
 
@@ -155,6 +157,16 @@ def corrected(root: Path, name: str, tuning: Tuning, seed: int) -> list[float]:
     return [scores[-1], (np.maximum.accumulate(scores) - scores).max()]
 
 
+def partly_marked(root: Path, name: str, tuning: Tuning, seed: int) -> list[float]:
+    (lessons, tests), frames = lessons_and_tests(root, name), []
+    for image, mask in lessons[:3]:
+        corner = (np.indices(mask.shape).max(0) < CORNER) & (mask == 0)
+        marks = [largest_mistake(name, np.zeros_like(corner), mask == 1), Mark(name, corner, negative=True)]
+        frames.append(Frame(image, marks, complete=False))
+    model = Model(Manifest.empty(prepared(root)[1]), {}).learn(frames_dataset(frames, None), tuning, seed)
+    return [model.ious(tests, [1])[0]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -168,7 +180,8 @@ def main() -> None:
     for variant in arguments.variants:
         tuning, cells = Tuning.of(dict(word.split("=") for word in variant.split())), []
         for case in arguments.cases:
-            run, (folder, what) = (in_steps, case.split(":")) if ":" in case else (corrected, case.split("/"))
+            folder, kind, what = re.split("([:/@])", case)
+            run = {":": in_steps, "/": corrected, "@": partly_marked}[kind]
             results = np.mean([run(arguments.data / folder, what, tuning, seed) for seed in range(arguments.seeds)], 0)
             cells.append(f"{results[0]:.1f}" + "".join(f" ({fall:.1f})" for fall in results[1:]))
         print_row(variant or "default", *cells)

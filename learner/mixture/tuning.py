@@ -41,7 +41,6 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
     few_images_weight: Amount = 5  # adds to that, over the root of the class's images
     most_class_weight: Positive = 3
     negative_weight: Positive = 3  # of "not this", for a new class
-    unmarked_weight: Amount = 0.02
     ring: Annotated[int, Meta(ge=0, le=100)] = 8  # pixels around a mark, which are not its class
     lookalike: Amount = 0.9  # of the way from the scene's mean to a mark's, beyond which an unmarked pixel says nothing
 

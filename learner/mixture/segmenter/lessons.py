@@ -28,7 +28,7 @@ def class_weight(images: int, tuning: Tuning) -> float:
 
 
 def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[int], tuning: Tuning) -> Lesson:
-    """Label 0 is none of the `trained` classes. Where marks say nothing, the old answer holds."""
+    """Label 0 is none of the `trained` classes. Where marks say nothing, a known class's logit is held."""
     labels, code = len(step.values), pixels.code
     is_known = pixels.in_ring.new_tensor([value in old.head.values for value in trained])
     answers = old.head.probs(pixels.rows, old.memory, trained, pixels.base)
@@ -41,11 +41,9 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     unmarked, silent, hold = code == labels + UNMARKED, None, None
     if unmarked.any():
         alike = _looks_marked(step, pixels, tuning)
-        is_open = is_partial & unmarked[:, None] & ~_beyond_outline(step, pixels, trained, alike)
-        holds = is_open.all(1)
-        targets[holds] = answers[holds]
-        weight, silent = torch.where(holds, tuning.unmarked_weight * ~alike, weight), is_open & ~holds[:, None]
-        hold = (tuning.hold + tuning.found_hold * answers) * (is_open & is_known) * (evidence * ~alike)[:, None]
+        silent = is_partial & unmarked[:, None] & ~_beyond_outline(step, pixels, trained, alike)
+        weight = weight * ~silent.all(1)
+        hold = (tuning.hold + tuning.found_hold * answers) * (silent & is_known) * (evidence * ~alike)[:, None]
     lesson = Lesson(pixels.rows, targets, weight * evidence, silent, pixels.base, hold)
     if not is_known.all():
         return lesson
