@@ -143,6 +143,8 @@ class Camera:
                 self._note(None)
                 report.result()
                 report = reporter.submit(self._report, look.frame if look else frame, look)
+                if self.triggers.busy:  # or the next frame would get a pass for a trigger that this one answers
+                    report.result()
         self.tallying.interrupt()
 
     def _is_urgent(self) -> bool:

@@ -1,6 +1,7 @@
 """A camera on its own, without a server. Each frame is handed over when the one before it has its result."""
 
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -32,6 +33,19 @@ def test_a_camera_keeps_one_state_of_reuse_and_a_verdict_never_gets_it(tmp_path)
         assert rig.show(scene()).verdict == "pass"
     state = rig.reuses[0]
     assert state is not None and rig.reuses[:5] == [state, state, None, state, None]
+
+
+def test_a_trigger_costs_one_whole_pass_however_slowly_its_verdict_is_reported(tmp_path):
+    with rigged(tmp_path, ALL) as rig:
+        rig.show(scene()), rig.show(scene())
+        rig.camera.triggers.fire("http")
+        with rig.camera.account.lock:  # the report needs it
+            rig.send(scene())
+            until(lambda: len(rig.reuses) == 3)
+            rig.send(scene())
+            time.sleep(0.2)
+        until(lambda: len(rig.reuses) == 4)
+    assert [state is None for state in rig.reuses] == [False, False, True, False]
 
 
 def test_with_no_interval_nothing_is_reused(tmp_path):
