@@ -1,5 +1,6 @@
 """The segmentation head: one logistic regression over pixels for each class, and boxes for some."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from cil.learner.mixture.head.inherited import Inherited
 from cil.learner.mixture.head.rows import Picture
 from cil.learner.mixture.memory.statistics import Memory
 from cil.runtime.arrays import Array
+from cil.runtime.model.manifest import Manifest
 
 ONE = 30.0  # the last entry of a standard row. It is large, so that the prior leaves a class's bias free
 Base = Mapping[int, Tensor]  # by mask value, what inherited heads add to a class's logit at each row
@@ -90,6 +92,11 @@ class Head:
         probs = F.pad(F.pad(self.logits(rows, memory, base), (1, 0)).softmax(1), (0, 1))
         known = {value: column for column, value in enumerate((0, *self.values))}
         return probs[:, [known.get(value, -1) for value in values]]
+
+
+def sensitivity_shifts(manifest: Manifest) -> dict[int, float]:
+    """By mask value, what is added to a served logit. Each notch doubles the odds."""
+    return {record.value: math.log(2) * record.sensitivity for record in manifest.classes}
 
 
 def with_one(rows: Tensor) -> Tensor:

@@ -60,7 +60,8 @@ class Knowledge:
             if mistakes := lessons[0].mistakes:
                 weight = regression.weight.index_put((mistakes.index,), mistakes.lenient_weight)
                 lenient = replace(regression, weight=weight).fit(start, priors)
-                logits = regression.logits(lenient), regression.logits(weights)
+                shifts = weights.new_tensor([mistakes.shifts[value] for value in group])
+                logits = regression.logits(lenient) + shifts, regression.logits(weights) + shifts
                 weights = lenient.lerp(weights, mistakes.needed_share(*logits, regression.targets, tuning))
             head = head.with_standard(group, weights, self.memory)
             curvatures.update(zip(group, regression.curvatures(weights, priors, tuning.curvature_axes), strict=True))

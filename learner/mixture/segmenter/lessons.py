@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cil.learner.data.dataset import Sample
 from cil.learner.method import Step
-from cil.learner.mixture.head.head import with_one
+from cil.learner.mixture.head.head import sensitivity_shifts, with_one
 from cil.learner.mixture.memory.replay import Replay, choices, replay, surrounded
 from cil.learner.mixture.memory.statistics import Memory
 from cil.learner.mixture.segmenter.knowledge import Knowledge, Lesson
@@ -50,17 +50,18 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     is_miss = (value > 0) & (is_partial * targets).any(1)
     # Confirmed background denies whatever is found in it.
     denial = torch.where(code == labels + DENIED, 1, answers.sum(1) * (code == 0) * (labels == 1))
-    return _correction(lesson, pixels, is_miss, denial, tuning)
+    return _correction(step, lesson, pixels, is_miss, denial, tuning)
 
 
-def _correction(lesson: Lesson, pixels: Pixels, is_miss: Tensor, denial: Tensor, tuning: Tuning) -> Lesson:
+def _correction(step: Step, lesson: Lesson, pixels: Pixels, is_miss: Tensor, denial: Tensor, tuning: Tuning) -> Lesson:
     """Marked mistakes weigh much, so that even a small one can be mended. The fit then stops as soon as they are."""
     if not len(index := (is_miss | (denial > 0)).nonzero()[:, 0]):
         return lesson
     evidence = pixels.count * tuning.evidence
     weight = torch.where(is_miss, tuning.miss_weight * evidence, lesson.weight)
     lenient_weight = tuning.lenient_weight * evidence * is_miss
-    mistakes = Mistakes(index, pixels.image[index], pixels.count[index], lenient_weight[index])
+    shifts = sensitivity_shifts(step.manifest)
+    mistakes = Mistakes(index, pixels.image[index], pixels.count[index], lenient_weight[index], shifts)
     return replace(lesson, weight=weight.lerp(tuning.denial_weight * evidence, denial), mistakes=mistakes)
 
 

@@ -4,6 +4,7 @@ A false alarm looks like its class, and a missed object like other things. Fitte
 carry the class's border far past it in every other image.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch.nn.functional as F
@@ -20,6 +21,7 @@ class Mistakes:
     image: Tensor  # [m]
     count: Tensor  # [m] how many patches each stands for
     lenient_weight: Tensor  # [m]
+    shifts: Mapping[int, float]  # by mask value, what sensitivity adds to a served logit
 
     def needed_share(self, lenient: Tensor, strict: Tensor, targets: Tensor, tuning: Tuning) -> float:
         """How much of the way from one fit's logits [n, K] to the other's mends every image's marks."""

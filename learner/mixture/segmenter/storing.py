@@ -1,6 +1,5 @@
 """A segmenter's knowledge as a step commits it, and as the next one reads it."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from cil.export.graphs.head import HeadWeights, segmentation_head
 from cil.export.graphs.vit import patched_size
 from cil.learner.method import Outcome
 from cil.learner.mixture.backbone import Backbone
-from cil.learner.mixture.head.head import Head
+from cil.learner.mixture.head.head import Head, sensitivity_shifts
 from cil.learner.mixture.head.rows import Picture
 from cil.learner.mixture.memory.curvature import curvature_bytes, curvature_tensors, stored_curvatures
 from cil.learner.mixture.memory.statistics import Memory, tensor_bytes
@@ -67,8 +66,8 @@ def knowledge_tensors(known: Knowledge, settings: Settings, budget: int | None, 
 def segmentation_outcome(manifest: Manifest, backbone: Backbone, tensors: dict[str, Array], head: Head) -> Outcome:
     settings, recipe, weights = manifest.settings, Recipe.of(manifest.settings), head.weights.cpu()
     on_cpu = replace(head, weights=weights)
-    notches = {record.value: record.sensitivity for record in manifest.classes}
-    shifts = np.array([math.log(2) * notches[value] for value in head.values], np.float32)
+    shift_of = sensitivity_shifts(manifest)
+    shifts = np.array([shift_of[value] for value in head.values], np.float32)
     boxes = {value: head.boxes[value].to_arrays() for value in sorted(head.boxes)}
 
     def labels_of(image: Tensor, features: Tensor) -> Array:

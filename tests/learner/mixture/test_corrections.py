@@ -68,6 +68,14 @@ def test_a_false_alarm_that_looks_like_its_class_costs_the_class_little(segmente
     assert found_share(segmenter, "ball", range(1, 9)) > found_share(overdone, "ball", range(1, 9)) + 0.02
 
 
+def test_a_false_alarm_goes_at_the_sensitivity_that_is_served(segmenter):
+    image, mask = scene("ball", 0)
+    image = np.where(mask[..., None], image * 0.6, image).astype(np.uint8)
+    Learner(segmenter).set_sensitivity("ball", 3)
+    Learner(segmenter).learn([Frame(image, [Mark("ball", mask, negative=True)], complete=False)])
+    assert Predictor(segmenter).predict(image).labels[mask].mean() < 0.03
+
+
 @pytest.mark.parametrize("receiver", ["corrected", "other"])
 def test_a_correction_holds_in_a_merge_with_a_model_that_taught_the_class_meanwhile(corrected, segmenter, receiver):
     image, mask = scene("ball", 10)

@@ -10,7 +10,7 @@ from cil.learner.mixture.tuning import Tuning
 def needed_share(lenient, strict, images, counts=None, targets=None, margin=0.0):
     rows = len(images)
     count = torch.ones(rows) if counts is None else torch.tensor(counts)
-    mistakes = Mistakes(torch.arange(rows), torch.tensor(images), count, 0 * count)
+    mistakes = Mistakes(torch.arange(rows), torch.tensor(images), count, 0 * count, {})
     lenient, strict = (torch.tensor(part).float().view(rows, -1) for part in (lenient, strict))
     targets = 0 * strict if targets is None else torch.tensor(targets).float().view(rows, -1)
     return mistakes.needed_share(lenient, strict, targets, Tuning(denial_margin=margin))
