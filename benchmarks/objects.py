@@ -28,6 +28,8 @@ from feature_cache import remember_features, remembered
 from object_scores import Box, Hits, idf1, true_crossings, without_unscored
 
 from cil import Frame, Learner, Mark
+from cil.learner.data.outlines.outliner import Outliner, Prompt
+from cil.learner.data.outlines.windows import Window
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.answers.region import Region
@@ -94,14 +96,12 @@ def learn(model: Path, train: Sequence[Labelled], steps: Sequence[set[str]], wor
 
 
 def remember_outlines(folder: Path) -> None:
-    from cil.learner.data.outlines.outliner import Outliner, Prompt
-
     outline = Outliner.outline
 
-    def cached(outliner: Outliner, prompt: Prompt) -> Array:
+    def cached(outliner: Outliner, prompt: Prompt, window: Window | None = None) -> Array:
         image = outliner._image
-        key = hashlib.sha256(image.tobytes()).digest() + repr(prompt).encode()
-        bits = remembered(folder, key, lambda: np.packbits(outline(outliner, prompt), axis=1))
+        key = hashlib.sha256(image.tobytes()).digest() + repr((prompt, window)).encode()
+        bits = remembered(folder, key, lambda: np.packbits(outline(outliner, prompt, window), axis=1))
         return np.unpackbits(bits, axis=1, count=image.shape[1]).astype(bool)
 
     setattr(Outliner, "outline", cached)  # noqa: B010

@@ -13,12 +13,13 @@ from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.cameras.account import Account, State
 from cil.runtime.cameras.config import CameraConfig
-from cil.runtime.cameras.pace import Pace
+from cil.runtime.cameras.pace import OVERDUE_SECONDS, Pace
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.sight import Sight
 from cil.runtime.cameras.tallying import Tallying
 from cil.runtime.cameras.triggers import Outcome, Triggers, failure
 from cil.runtime.cameras.turns import Turns
+from cil.runtime.engines.interruption import Interrupted, Interruption, interruptible_by
 from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
 from cil.runtime.scenes.layout import Layout
@@ -26,7 +27,6 @@ from cil.runtime.scenes.rules import CANNOT_JUDGE, judge, rule_problems
 from cil.runtime.subscribers import Subscribers
 from cil.runtime.video.feed import Feed, Frame
 
-REST_SECONDS = 2.0  # after a verdict, for which the engine stays free for the next trigger
 NO_MODEL = "There is no model yet."
 _NO_RULES = "Nothing says what fails a part. Give the camera rules, or teach good parts."
 
@@ -55,6 +55,7 @@ class Camera:
         self.count = self.skipped = 0  # of its results, and of those for which no patch had changed
         self._reuse = Reuse(config.look_every) if config.look_every else None
         self._pace, self._sight = Pace(), Sight()
+        self._interruption = Interruption()  # of its newest pass
         self.step: LoadedStep | None = None  # with this camera's region
         self._problem: str | None = None
 
@@ -122,6 +123,7 @@ class Camera:
 
     def watch(self, stop: threading.Event, current_step: Callable[[], LoadedStep | None], turns: Turns) -> None:
         """Runs until `stop`, beside `feed.read` and `triggers.guard` on other threads."""
+        self.frames.subscribe(partial(self._make_way, turns))
         # A frame is reported while the next is in the engine, which on a GPU takes about as long.
         with ThreadPoolExecutor(1) as reporter:
             report, reconnects = reporter.submit(lambda: None), 0
@@ -132,11 +134,13 @@ class Camera:
                     reconnects = self.feed.reconnects
                     report.result()
                     self.tallying.interrupt()
-                if not frame or self._rests(frame):
+                if not frame:
                     continue
                 try:
                     self.region.box(frame.pixels)
-                    look = turns.run(partial(self._look, frame, self.step), self._is_urgent) if self.step else None
+                    look = self._take_turn(turns, frame, self.step) if self.step else None
+                except Interrupted:
+                    continue
                 except CilError as error:  # such as a frame too small for --roi
                     self._note(str(error))
                     continue
@@ -147,22 +151,28 @@ class Camera:
                     report.result()
         self.tallying.interrupt()
 
-    def _is_urgent(self) -> bool:
-        return self.triggers.busy
+    def _take_turn(self, turns: Turns, frame: Frame, step: LoadedStep) -> _Look:
+        self._interruption = Interruption()
+        return turns.run(partial(self._look, frame, step), lambda: self.triggers.busy, self._give_way)
 
-    def _rests(self, frame: Frame) -> bool:
-        """A pass cannot be cut short, so one that runs when a trigger comes would delay its verdict."""
-        if self.layout.shapes or self.feed.source.lossless:  # these need every frame
-            return False
-        triggered = self.triggers.busy or time.monotonic() < self.triggers.answered_at + REST_SECONDS
-        looked_lately = (age := self.age) is not None and age < 2 * REST_SECONDS  # or it would seem to be down
-        return triggered and looked_lately and not self.triggers.want(frame.arrived)
+    def _make_way(self, turns: Turns, frame: Frame) -> None:
+        """A trigger's frame need not wait for a pass on an older one. Its own pass counts objects too."""
+        if self.triggers.want(frame.arrived):
+            self._interruption.request()
+            turns.make_way()
+
+    def _give_way(self) -> None:
+        """To another camera's trigger, unless this one could lose a count by it, or seem to be down."""
+        if not self.layout.shapes and (age := self.age) is not None and age < OVERDUE_SECONDS / 2:
+            self._interruption.request()
 
     def _look(self, frame: Frame, step: LoadedStep) -> _Look:
         frame, start, layout = self.feed.newer_than(frame), time.perf_counter(), self.layout
         judges_every_frame = bool(layout.rules) and not any(zone.trigger for zone in layout.zones)
-        reuse = None if judges_every_frame or self.triggers.want(frame.arrived) else self._reuse
-        prediction = step.predict(frame.pixels, reuse, frame.clock)
+        answers_trigger = self.triggers.want(frame.arrived)
+        reuse = None if judges_every_frame or answers_trigger else self._reuse
+        with interruptible_by(None if answers_trigger or self.feed.source.lossless else self._interruption):
+            prediction = step.predict(frame.pixels, reuse, frame.clock)
         return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None)
 
     def _note(self, problem: str | None) -> None:

@@ -1,6 +1,5 @@
 """A camera's triggers. Each gets a number at once, and one answer in the order of the numbers."""
 
-import math
 import threading
 import time
 from collections import deque
@@ -50,7 +49,6 @@ class Triggers:
         self.answers: Subscribers[Answer] = Subscribers()
         self.lock = threading.Condition()
         self.last: Answer | None = None
-        self.answered_at = -math.inf  # time.monotonic()
         self._camera, self._account, self._delay, self._timeout = camera, account, delay, timeout
         self._waiting: deque[Trigger] = deque()
         self._closed = False
@@ -112,7 +110,7 @@ class Triggers:
 
     def _answer_in_order(self) -> None:
         while self._waiting and (outcome := self._waiting[0].outcome):
-            trigger, self.answered_at = self._waiting.popleft(), time.monotonic()
+            trigger = self._waiting.popleft()
             self.last = answer = Answer(
                 camera=self._camera,
                 number=trigger.number,

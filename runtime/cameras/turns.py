@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 class _Turn(NamedTuple):
     job: Callable[[], Any]
     urgent: Callable[[], bool]
+    give_way: Callable[[], None]
     done: Future[Any]
 
 
@@ -21,19 +22,27 @@ class Turns:
     def __init__(self) -> None:
         self._worker, self._lock = ThreadPoolExecutor(1), Lock()
         self._waiting: deque[_Turn] = deque()
+        self._give_way: Callable[[], None] = lambda: None  # of the newest turn
 
-    def run(self, job: Callable[[], Result], urgent: Callable[[], bool]) -> Result:
+    def run(self, job: Callable[[], Result], urgent: Callable[[], bool], give_way: Callable[[], None]) -> Result:
         """In the order of asking, but those that are urgent when a turn is free go first."""
-        turn = _Turn(job, urgent, Future())
+        turn = _Turn(job, urgent, give_way, Future())
         with self._lock:
             self._waiting.append(turn)
+        if urgent():
+            self.make_way()
         self._worker.submit(self._run_next)
         return turn.done.result()
+
+    def make_way(self) -> None:
+        """Asks the running job to stop. Its camera decides whether it does."""
+        self._give_way()
 
     def _run_next(self) -> None:
         with self._lock:
             turn = next((turn for turn in self._waiting if turn.urgent()), self._waiting[0])
             self._waiting.remove(turn)
+            self._give_way = turn.give_way
         try:
             turn.done.set_result(turn.job())
         except Exception as error:

@@ -38,11 +38,12 @@ class Changes:
         self.patches, self._grid_wh, self._rule = grid_wh[0] * grid_wh[1], grid_wh, rule
         self._seen: Array | None = None  # [patches, BLOCKS² · 3]
         self._newest: Array = np.zeros(0)
+        self._unfinished = np.zeros(self.patches, bool)  # whose state a run that was cut short has half written
         self._turn, self._owed = 0, 0.0  # the next patch to refresh, and how many should have been
         self._clock = 0.0
 
     def choose(self, image: Pixels, clock: float) -> Choice:
-        """Follow it with `note`."""
+        """Follow it with `begin` and `note`."""
         rule, blocks = self._rule, self._blocks(image)
         (previous, self._newest), (earlier, self._clock) = (self._newest, blocks), (self._clock, clock)
         everything = Choice(np.arange(self.patches), self.patches, changed=True)
@@ -50,15 +51,20 @@ class Changes:
             return everything
         # A slow drift adds up against what was computed. A faint newcomer stands out best against the last frame.
         drift, jump = (np.abs(blocks - before).max(axis=1) for before in (self._seen, previous))
-        needed = self._stands_out(drift) | self._stands_out(jump)
+        needed = self._stands_out(drift) | self._stands_out(jump) | self._unfinished
         if np.median(drift) > rule.light_change or needed.mean() > rule.most_share:
             return everything
         changed, in_turn = bool(needed.any()), np.roll(np.arange(self.patches), -self._turn)
         needed[in_turn[: self._take_owed(clock - earlier, at_once=changed)]] = True
         return Choice(in_turn[np.argsort(~needed[in_turn], kind="stable")], int(needed.sum()), changed)
 
+    def begin(self, patches: Array) -> None:
+        """These patches are needed from now on, until they are noted."""
+        self._unfinished[patches] = True
+
     def note(self, computed: Array) -> None:
         """These patches of the newest image have been computed."""
+        self._unfinished[computed] = False
         if self._seen is None or len(computed) == self.patches:
             self._seen, self._owed = self._newest.copy(), 0.0
         else:

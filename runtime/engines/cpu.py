@@ -3,8 +3,8 @@
 import os
 import platform
 import threading
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import resources
 from types import ModuleType
@@ -15,6 +15,7 @@ import numpy as np
 from cil.runtime.arrays import Array
 from cil.runtime.engines.backend import NEXT, EngineRefused, Part, Stage, first_line, is_transformer, with_state
 from cil.runtime.engines.cache import cached
+from cil.runtime.engines.interruption import stopped_with
 from cil.runtime.engines.packages import installed_versions, major_minor
 from cil.runtime.engines.processor import cores_switched_off
 from cil.runtime.engines.processor import cpu_threads as cpu_threads
@@ -58,6 +59,13 @@ def session_options() -> Any:
     return options
 
 
+@contextmanager
+def _stoppable_run(runtime: ModuleType) -> Iterator[Any]:
+    options = runtime.RunOptions()
+    with stopped_with(partial(setattr, options, "terminate", True)):
+        yield options
+
+
 class CpuBackend:
     """Its stages may run on several threads at once."""
 
@@ -91,8 +99,9 @@ class CpuBackend:
         turn = threading.Lock() if part == "head" else nullcontext()
 
         def run(tensors: Mapping[str, Any]) -> dict[str, Any]:
-            with turn:
-                return dict(zip(outputs, session.run(outputs, {name: tensors[name] for name in inputs}), strict=True))
+            with turn, _stoppable_run(runtime) as run_options:
+                arrays = session.run(outputs, {name: tensors[name] for name in inputs}, run_options)
+            return dict(zip(outputs, arrays, strict=True))
 
         def run_in_place(tensors: Mapping[str, Any]) -> dict[str, Any]:
             """ScatterND copies nothing where its output is its input."""
@@ -103,7 +112,8 @@ class CpuBackend:
             kept = {name: tensors[name.removesuffix(NEXT)] for name in outputs if name.endswith(NEXT)}
             for name, array in kept.items():
                 binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
-            session.run_with_iobinding(binding)
+            with _stoppable_run(runtime) as run_options:
+                session.run_with_iobinding(binding, run_options)
             return kept | {"features": binding.get_outputs()[0].numpy()}
 
         return run_in_place if part == "partial" else run

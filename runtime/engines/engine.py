@@ -14,6 +14,7 @@ import numpy as np
 from cil.runtime.arrays import Array, Labels, Pixels
 from cil.runtime.engines.backend import Backend, Stage, first_line, is_transformer
 from cil.runtime.engines.check import check_backbone, check_head, check_partial, check_resize, probe_image
+from cil.runtime.engines.interruption import interruptible_by
 from cil.runtime.errors import CilError, DamagedModel
 from cil.runtime.model.folder import ModelFolder, Snapshot
 from cil.runtime.vision.images import is_thumbnail, resize_image
@@ -59,7 +60,7 @@ class Trunk:
 
     def partial(self) -> Stage | None:
         """The graph of partial.py, if it runs here. It is loaded at its first use: single images never need it."""
-        with self._loading:
+        with self._loading, interruptible_by(None):
             if self.has_partial and self._partial is None:
                 try:
                     self.load_partial()

@@ -65,11 +65,7 @@ class Reuse:
                 return engine.run(view)
             if number == len(self._tiles):
                 self._tiles.append(_Tile(Changes(grid_wh, self._rule)))
-            try:
-                return self._tiles[number].run(engine, stage, view, now, self._work)
-            except BaseException:
-                self._tiles = []  # a run that failed may have written half of its patches
-                raise
+            return self._tiles[number].run(engine, stage, view, now, self._work)
 
         return run
 
@@ -98,11 +94,13 @@ class _Tile:
             else:
                 needed = _on_offer(needed, patches, engine.backend.on_gpu) if self._current else patches
                 tokens = np.append(0, 1 + np.sort(ranked[:needed])).astype(np.int32)
+                self._changes.begin(ranked[:needed])
                 outputs = stage(tensors | self._kept | {"tokens": tokens})
                 self._current, tensors = True, tensors | {"features": outputs.pop("features")}
                 self._kept = {name.removesuffix(NEXT): tensor for name, tensor in outputs.items()}
             self._changes.note(ranked[:needed])
             work.add(needed / patches, changed=changed)
+            self._last = None  # it is out of date, even if the head is cut short
             self._last = weakref.ref(engine), engine.answer(tensors)
         return self._last[1]
 

@@ -37,7 +37,7 @@ class Rig:
     def __init__(self, model, view, account, settings):
         self._frames, self._results, self._time = queue.Queue(), queue.Queue(), 0.0
         config = CameraConfig("rig", Source("rig", self._read, rate=1000), view, **{"trigger_timeout": 60} | settings)
-        self.camera = Camera(config, account)
+        self.camera, self.turns = Camera(config, account), Turns()
         self.camera.results.subscribe(self._results.put)
         self.answers, self.reuses, self.engine_free = [], [], threading.Event()
         self.camera.triggers.answers.subscribe(self.answers.append)
@@ -49,6 +49,14 @@ class Rig:
     def send(self, pixels, after=0.001):
         self._time += after
         self._frames.put(VideoFrame(pixels, 0, self._time, after))
+
+    def deliver(self, pixels):
+        """Returns once the camera knows of the frame."""
+        arrived = threading.Event()
+        unsubscribe = self.camera.frames.subscribe(lambda _: arrived.set())
+        self.send(pixels)
+        assert arrived.wait(60)
+        unsubscribe()
 
     def result(self):
         return self._results.get(timeout=60)
@@ -84,7 +92,7 @@ def rigged(model, layout, region=None, account=None, **settings):
         camera = rig.camera
         jobs = [
             pool.submit(camera.feed.read, stop),
-            pool.submit(camera.watch, stop, lambda: rig.step, Turns()),
+            pool.submit(camera.watch, stop, lambda: rig.step, rig.turns),
             pool.submit(camera.triggers.guard, stop, camera.obstacle),
         ]
         try:

@@ -114,20 +114,25 @@ def test_a_view_on_the_edge_does_not_flap(rate, pattern, lost):
     assert states == sorted(states) and states[-1] == lost
 
 
-def test_a_triggered_camera_takes_its_turn_before_the_others():
+def test_a_triggered_camera_takes_its_turn_before_the_others_and_asks_for_way():
     turns, order, running, held = Turns(), [], threading.Event(), threading.Event()
 
     def ask(name):
-        turns.run(lambda: (running.set(), held.wait(60), order.append(name)), lambda: name == "triggered")
+        turns.run(
+            lambda: (running.set(), held.wait(60), order.append(name)),
+            lambda: name == "triggered",
+            lambda: order.append(f"{name} is asked"),
+        )
 
     threads = [threading.Thread(target=ask, args=[name]) for name in ("running", "first", "second", "triggered")]
     for waiting, thread in enumerate(threads):
         thread.start()
         until(lambda waiting=waiting: running.is_set() and len(turns._waiting) == waiting)
+    until(lambda: order)
     held.set()
     for thread in threads:
         thread.join()
-    assert order == ["running", "triggered", "first", "second"]
+    assert order == ["running is asked", "running", "triggered", "first", "second"]
 
 
 @pytest.mark.parametrize("name", ["a.png", "folder/a.png", "a.mp4"])

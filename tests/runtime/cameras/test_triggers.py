@@ -1,7 +1,5 @@
 """Triggers, and what a PLC reads of them."""
 
-import time
-
 import pytest
 from msgspec.structs import replace
 from runtime.cameras.rig import ALL, COVERED, NO_RED, rigged, scene
@@ -21,11 +19,16 @@ def answer_of(trigger):
     return answer.number, answer.verdict, answer.fault
 
 
+def hold_a_pass(rig):
+    passes = len(rig.reuses)
+    rig.engine_free.clear()
+    rig.send(GOOD)
+    until(lambda: len(rig.reuses) > passes)
+
+
 def test_a_frame_from_before_the_trigger_gives_no_verdict(tmp_path):
     with rigged(tmp_path, NO_RED) as rig:
-        rig.engine_free.clear()
-        rig.send(GOOD)
-        until(lambda: rig.reuses)
+        hold_a_pass(rig)
         triggers = [rig.camera.triggers.fire(cause) for cause in ("http", "mqtt")]
         rig.engine_free.set()
         assert (rig.result().trigger, rig.answers) == (None, [])
@@ -156,19 +159,40 @@ def test_buffered_results_wait_for_the_plc_in_order(tmp_path):
     assert read == [[number, 2 - number % 2] for number in range(1, MAX_WAITING_RESULTS + 2)] and "overrun" in now[1]
 
 
-def test_the_engine_rests_between_triggers_unless_there_is_something_to_count(tmp_path, monkeypatch):
-    monkeypatch.setattr("cil.runtime.cameras.camera.REST_SECONDS", 60)
+@pytest.mark.parametrize("layout", [NO_RED, replace(ALL, rules=NO_RED.rules)], ids=["rules", "zones"])
+def test_a_triggers_frame_cuts_short_the_pass_on_an_older_one(tmp_path, layout):
+    with rigged(tmp_path, layout) as rig:
+        hold_a_pass(rig)
+        trigger = rig.camera.triggers.fire("http")
+        rig.deliver(BAD)
+        rig.engine_free.set()
+        assert (rig.result().trigger, answer_of(trigger)) == (1, (1, "fail", None))
+
+
+def test_a_triggers_own_pass_is_never_cut_short(tmp_path):
     with rigged(tmp_path, NO_RED) as rig:
-        plc, frames = Plc(rig), []
-        rig.camera.frames.subscribe(frames.append)
-        plc.part(GOOD)
-        rig.send(BAD)
-        until(lambda: len(frames) == 2)
-        time.sleep(0.1)
-        plc.part(GOOD)
-        assert len(rig.reuses) == 2
-        rig.camera.tallying.arrange(ALL)
-        assert rig.show(GOOD).trigger is None
+        first = rig.camera.triggers.fire("http")
+        hold_a_pass(rig)
+        second = rig.camera.triggers.fire("http")
+        rig.deliver(BAD)
+        rig.engine_free.set()
+        assert [answer_of(first), answer_of(second)] == [(1, "pass", None), (2, "fail", None)]
+
+
+@pytest.mark.parametrize(
+    ("layout", "overdue_after", "gives_way"), [(NO_RED, 600, True), (NO_RED, 0, False), (ALL, 600, False)]
+)
+def test_a_camera_gives_way_to_another_unless_it_counts_or_would_seem_down(
+    tmp_path, monkeypatch, layout, overdue_after, gives_way
+):
+    monkeypatch.setattr("cil.runtime.cameras.camera.OVERDUE_SECONDS", overdue_after)
+    with rigged(tmp_path, layout) as rig:
+        rig.show(GOOD)
+        hold_a_pass(rig)
+        rig.turns.make_way()
+        rig.deliver(BAD)
+        rig.engine_free.set()
+        assert rig.result().frame.pixels is (BAD if gives_way else GOOD)
 
 
 @pytest.mark.parametrize(("name", "age"), [("/dev/video0", 0.25), ("rtsp://door", 0.25), ("http://door", 0.01)])
