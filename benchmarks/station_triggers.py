@@ -1,8 +1,9 @@
 """Triggers from libmodbus, while steps are swapped and the camera is cut. It needs Debian's libmodbus5.
 
 The part is changed just before each trigger, so a verdict from an older frame is a wrong one half of the time.
+For the latency, rounds of triggers take turns with rounds of bare passes, during which the camera is cut.
 
-Usage: python benchmarks/station_triggers.py WORK [--count 1000] [--size 112x84] [--undisturbed]
+Usage: python benchmarks/station_triggers.py WORK [--count 1000] [--size 112x84] [--latency] [--zone]
 """
 
 import argparse
@@ -27,7 +28,7 @@ from cil.runtime.vision.images import read_image
 
 VERDICTS = {1: "pass", 2: "fail", 3: "cannot judge"}
 READY = 1  # of the status word
-SWAP_EVERY, CUT_EVERY, CUT_TRIGGERS = 40, 100, 5
+SWAP_EVERY, CUT_EVERY, CUT_TRIGGERS, ROUND = 40, 100, 5, 20
 
 
 class Plc:
@@ -45,8 +46,8 @@ class Plc:
         self._call("read_input_registers", 0, 5, words)
         return words[0] << 16 | words[1], words[2], words[4]
 
-    def await_ready(self) -> None:
-        while not self.read()[2] & READY:
+    def await_ready(self, ready: bool = True) -> None:
+        while bool(self.read()[2] & READY) != ready:
             time.sleep(0.02)
 
     def judge(self) -> tuple[int, str, float]:
@@ -65,9 +66,9 @@ class Plc:
             raise SystemExit(f"libmodbus failed in {name}.")
 
 
-def whole_pass_seconds(model: Path, jpeg: bytes) -> list[float]:
-    predictor, frame, seconds = Predictor(model, engine="cpu"), read_image(io.BytesIO(jpeg), "The picture"), []
-    for _ in range(21):
+def whole_pass_seconds(predictor: Predictor, jpeg: bytes) -> list[float]:
+    frame, seconds = read_image(io.BytesIO(jpeg), "The picture"), []
+    for _ in range(1 + ROUND):
         start = time.perf_counter()
         _ = predictor.predict(frame).objects
         seconds.append(time.perf_counter() - start)
@@ -79,26 +80,29 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--size", default="112x84")
-    parser.add_argument("--undisturbed", action="store_true", help="No swaps and no cuts, for the latency alone.")
+    parser.add_argument("--latency", action="store_true", help="No swaps, and no triggers during cuts.")
+    parser.add_argument("--zone", action="store_true", help="The camera also counts in a zone.")
     options, rng = parser.parse_args(), random.Random(0)
     parts = {"pass": picture("crate"), "fail": picture("ball", "crate")}
     outcomes, numbers, seconds = Counter[str](), [], []
     with tempfile.TemporaryDirectory() as work, network_camera() as camera:
         model, rules = Path(work, "model"), Path(work, "rules.yaml")
         shutil.copytree(ball_model(options.work, options.size), model)
-        rules.write_text("rules:\n  no ball: {classes: ball}\n")
-        passes, name = whole_pass_seconds(model, parts["fail"]), "ball"
+        zone = "zones:\n  left: [[0, 0], [160, 0], [160, 240], [0, 240]]\n" * options.zone
+        rules.write_text(zone + "rules:\n  no ball: {classes: ball}\n")
+        predictor, name = Predictor(model, engine="cpu"), "ball"
+        passes = whole_pass_seconds(predictor, parts["fail"])
         with serving(
             "--model", model, "--engine", "cpu", "--source", camera.url, "--zones", rules, "--modbus", 0
         ) as server:
             plc = Plc(json.load(server.open("/status"))["modbus_port"])
             for count in range(1, options.count + 1):
-                camera.cut = not options.undisturbed and count % CUT_EVERY >= CUT_EVERY - CUT_TRIGGERS
-                if not options.undisturbed and count % SWAP_EVERY == 0:
+                camera.cut = not options.latency and count % CUT_EVERY >= CUT_EVERY - CUT_TRIGGERS
+                if not options.latency and count % SWAP_EVERY == 0:
                     rename(ModelFolder(model), name, name := f"ball {count}")
                 if not camera.cut:
                     plc.await_ready()
-                time.sleep(rng.uniform(0, 1 / RATE))
+                time.sleep(rng.uniform(0, max(1 / RATE, passes[0])))  # to any moment of a running pass
                 truth = rng.choice(list(parts))
                 camera.jpeg = parts[truth]
                 number, verdict, took = plc.judge()
@@ -106,18 +110,19 @@ def main() -> None:
                 right = "cannot judge" if camera.cut else truth
                 outcomes[f"{right}, rightly" if verdict == right else f"WRONG: {verdict} for {right}"] += 1
                 seconds += [took] * (not camera.cut)
+                if options.latency and count % ROUND == 0 and count < options.count:
+                    camera.cut = True
+                    plc.await_ready(False)
+                    passes += whole_pass_seconds(predictor, parts["fail"])
             stored = json.load(server.open(f"/verdicts?limit={options.count + 1}"))["verdicts"]
             swaps = server.metrics()["cil_swaps_total"]
     in_order = numbers == [row["number"] for row in reversed(stored)] == list(range(1, options.count + 1))
-    milliseconds = {
-        "median": np.median(seconds),
-        "99th percentile": np.percentile(seconds, 99),
-        "whole pass, median": np.median(passes),
-        "whole pass, slowest of 20": max(passes),
-        "target": np.median(passes) + 1 / RATE + 0.02,
-    }
     report = {"each once and in order": in_order, "swaps": swaps, **outcomes}
-    print(json.dumps(report | {"ms": {key: round(1000 * value, 1) for key, value in milliseconds.items()}}, indent=2))
+    for label, times in {"trigger to verdict": seconds, "whole pass": passes}.items() if options.latency else ():
+        report[f"{label}, ms by percentile"] = {
+            rank: round(1000 * np.percentile(times, rank), 1) for rank in (50, 90, 99)
+        }
+    print(json.dumps(report, indent=2))
     raise SystemExit(not in_order or any(outcome.startswith("WRONG") for outcome in outcomes))
 
 

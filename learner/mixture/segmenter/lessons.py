@@ -31,14 +31,16 @@ def marks_lesson(step: Step, pixels: Pixels, old: Knowledge, trained: Sequence[i
     """Label 0 is none of the `trained` classes. Where marks say nothing, a known class's logit is held."""
     labels, code = len(step.values), pixels.code
     is_known = pixels.in_ring.new_tensor([value in old.head.values for value in trained])
-    answers = old.head.probs(pixels.rows, old.memory, trained, pixels.base)
     images = {record.value: record.images for record in step.manifest.classes}
     weights = [1, *(class_weight(images[value], tuning) for value in step.values[1:]), 0, 1, tuning.negative_weight]
     weight, evidence = pixels.count.new_tensor(weights)[code], pixels.count * tuning.evidence
     value = F.pad(code.new_tensor(step.values), (0, DENIED + 1))[code]
     targets = (value[:, None] == code.new_tensor(trained)).float()
-    is_partial = _by_image(step, pixels, trained, lambda sample: sample.partly_marked)
     unmarked, silent, hold = code == labels + UNMARKED, None, None
+    if not is_known.any() and not unmarked.any():
+        return Lesson(pixels.rows, targets, weight * evidence, base=pixels.base)
+    answers = old.head.probs(pixels.rows, old.memory, trained, pixels.base)
+    is_partial = _by_image(step, pixels, trained, lambda sample: sample.partly_marked)
     if unmarked.any():
         alike = _looks_marked(step, pixels, tuning)
         silent = is_partial & unmarked[:, None] & ~_beyond_outline(step, pixels, trained, alike)

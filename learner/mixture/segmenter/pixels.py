@@ -20,7 +20,7 @@ from cil.runtime.vision.images import resize_labels
 # The shares of a view's sample. Each pixel's count undoes its chance, so they change only the noise of a fit.
 _EVEN, _CLASSES, _RING, _ALARMS = 0.4, 0.35, 0.25, 0.25
 _LEAST_OF_A_CLASS = 0.02
-_FAINTEST_ALARM = -2.0  # a logit
+_NEAR_ALARM_LOGIT = -2.0
 _DIMMEST, _BRIGHTEST, _CAST = 0.3, 1.4, 0.15
 
 
@@ -102,7 +102,7 @@ class PixelSampler:
         labels = self._labels
         alarms = code == labels + DENIED
         if self._corrected.values and (code == 0).any():
-            alarms |= (code == 0) & (self._corrected.logits_in(picture).amax(1) > _FAINTEST_ALARM)
+            alarms |= (code == 0) & (self._corrected.logits_in(picture).amax(1) > _NEAR_ALARM_LOGIT)
         rows = F.pad(self._class_rows.clamp(min=_LEAST_OF_A_CLASS), (1, DENIED + 1)).float().to(code.device)
         shares = (rows / code.bincount(minlength=len(rows)).clamp(min=1))[code] + _EVEN / len(code)
         for share, place in (_RING, in_ring), (_ALARMS, alarms):
