@@ -117,7 +117,7 @@ def main() -> None:
             stored = json.load(server.open(f"/verdicts?limit={options.count + 1}"))["verdicts"]
             swaps = server.metrics()["cil_swaps_total"]
     in_order = numbers == [row["number"] for row in reversed(stored)] == list(range(1, options.count + 1))
-    report = {"each once and in order": in_order, "swaps": swaps, **outcomes}
+    report: dict[str, object] = {"each once and in order": in_order, "swaps": swaps, **outcomes}
     for label, times in {"trigger to verdict": seconds, "whole pass": passes}.items() if options.latency else ():
         report[f"{label}, ms by percentile"] = {
             rank: round(1000 * np.percentile(times, rank), 1) for rank in (50, 90, 99)

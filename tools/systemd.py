@@ -16,7 +16,10 @@ from cil.runtime.server.access import read_token
 from cil.tools.console import print_note
 
 SECRETS_FILE = "/etc/cil.env"
-_PASSED_ON = ("CIL_CACHE", "CIL_WEIGHTS", "CIL_PRECISION", "LD_PRELOAD", "SSL_CERT_FILE", "TZ")
+_PASSED_ON = (
+    *("CIL_CACHE", "CIL_WEIGHTS", "CIL_PRECISION", "CIL_GPU_REUSE", "CIL_FONT"),
+    *("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "LD_PRELOAD", "SSL_CERT_FILE", "TZ"),
+)
 _PATHS = ("model", "cameras", "zones", "records", "weights")
 
 

@@ -17,11 +17,12 @@ from cil.runtime.cameras.pace import OVERDUE_SECONDS, Pace
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.sight import Sight
 from cil.runtime.cameras.tallying import Tallying
-from cil.runtime.cameras.triggers import Outcome, Triggers, failure
+from cil.runtime.cameras.triggers import Entry, Outcome, Triggers, failure
 from cil.runtime.cameras.turns import Turns
 from cil.runtime.engines.interruption import Interrupted, Interruption, interruptible_by
 from cil.runtime.engines.reuse import Reuse
 from cil.runtime.errors import CilError
+from cil.runtime.scenes.geometry import depth
 from cil.runtime.scenes.layout import Layout
 from cil.runtime.scenes.rules import CANNOT_JUDGE, judge, rule_problems
 from cil.runtime.subscribers import Subscribers
@@ -56,6 +57,7 @@ class Camera:
         self._reuse = Reuse(config.look_every) if config.look_every else None
         self._pace, self._sight = Pace(), Sight()
         self._interruption = Interruption()  # of its newest pass
+        self._arrived = 0.0  # of its newest frame
         self.step: LoadedStep | None = None  # with this camera's region
         self._problem: str | None = None
 
@@ -130,6 +132,8 @@ class Camera:
             while not stop.is_set():
                 frame = self.feed.take()
                 self.follow(current_step())
+                if self.stale:
+                    report.result()  # which may end that, as the first one does
                 if self.stale or reconnects != self.feed.reconnects:
                     reconnects = self.feed.reconnects
                     report.result()
@@ -153,12 +157,14 @@ class Camera:
 
     def _take_turn(self, turns: Turns, frame: Frame, step: LoadedStep) -> _Look:
         self._interruption = Interruption()
-        return turns.run(partial(self._look, frame, step), lambda: self.triggers.busy, self._give_way)
+        return turns.run(partial(self._look, frame, step), lambda: self.triggers.want(self._arrived), self._give_way)
 
     def _make_way(self, turns: Turns, frame: Frame) -> None:
-        """A trigger's frame need not wait for a pass on an older one. Its own pass counts objects too."""
+        """A trigger's frame need not wait for a pass on an older one, unless that follows moving objects."""
+        self._arrived = frame.arrived
         if self.triggers.want(frame.arrived):
-            self._interruption.request()
+            if not self.tallying.in_motion:
+                self._interruption.request()
             turns.make_way()
 
     def _give_way(self) -> None:
@@ -200,6 +206,8 @@ class Camera:
             log.warning("%s %s", self.name, f"cannot judge, because {lost}." if lost else "can judge again.")
         if lost:
             self.tallying.interrupt()
+        elif unclear:
+            self.tallying.pass_over()
         tally = None if lost or unclear else self.tallying.update(prediction, frame)
         return FrameResult(
             *(self.name, self.count, frame, step, prediction, tally, seconds),
@@ -214,15 +222,26 @@ class Camera:
         if look.whole or (prediction.computed == 1 and not layout.rules):
             verdict, reason, _ = judge(prediction, layout, self.region.roi_xywh)
         if look.whole:
-            tracks = {found.id for found in result.tally.objects} if result.tally else set()
-            number = self.triggers.settle(result.frame.arrived, _outcome(prediction, verdict, reason), tracks)
+            outcome = _outcome(prediction, verdict, reason)
+            number = self.triggers.settle(result.frame.arrived, outcome, _judgeable(result, layout))
         for change in result.changes:
             if change.kind == "enter" and (zone := layout.zone(change.place)) and zone.trigger:
-                self.triggers.fire("zone", track=change.id)
+                self.triggers.fire("zone", entry=(change.place, change.id))
         if number is None and (self._sight.reason or prediction.verdict == CANNOT_JUDGE):
             reason = self._sight.reason
             verdict = CANNOT_JUDGE if reason else None
         return replace(result, verdict=verdict, reason=reason, trigger=number)
+
+
+def _judgeable(result: FrameResult, layout: Layout) -> set[Entry]:
+    """Where a rule looks at one place, a part that has moved on would pass it unseen."""
+    anywhere = not any(rule.zone for rule in layout.rules)
+    return {
+        (zone.name, found.id)
+        for zone in layout.zones
+        for found in (result.tally.objects if result.tally and zone.trigger else ())
+        if anywhere or depth(zone.anchor_of(found.box), layout.corners(zone, *_size(result.frame))) >= 0
+    }
 
 
 def _outcome(prediction: Prediction, verdict: str | None, reason: str | None) -> Outcome:

@@ -24,7 +24,10 @@ class Tallying:
         self.classes: Sequence[ClassRecord] = ()
         self._frame_wh: tuple[int, int] | None = None
         self._changes: list[Change] = []
+        self.in_motion = False  # whether losing the next frame could cost a count
         self.tally: Tally | None = None  # the newest, unless its tracks have been ended
+        if self._standing.layout and self._standing.layout.shapes:  # it counted before this start
+            self._scene.interrupt()
         self.arrange(layout)
 
     @property
@@ -61,6 +64,10 @@ class Tallying:
             self.tally = self._noted(self._scene.update(prediction, frame.clock), frame.time)
             return self.tally
 
+    def pass_over(self) -> None:
+        with self._account.lock:
+            self._scene.pass_over()
+
     def interrupt(self) -> None:
         """Nobody saw what the objects did next, so their tracks end."""
         with self._account.lock:
@@ -91,6 +98,6 @@ class Tallying:
     def _noted(self, tally: Tally, moment: float) -> Tally:
         self._account.note_counts(tally.increments, moment)
         self._changes += tally.changes
-        self._standing.residents = self._scene.residents
+        self._standing.residents, self.in_motion = self._scene.residents, self._scene.in_motion
         self._account.pressing |= bool(tally.changes)
         return tally

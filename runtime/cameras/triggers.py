@@ -29,7 +29,9 @@ def failure(fault: Fault, reason: str, model_hash: str | None = None) -> Outcome
 
 MISSED = failure("missed", "The trigger came before the one before it was answered.")
 STOPPING = failure("restart", "The server is stopping.")
-_GONE = "The object that entered the zone was not in the next frame."
+_GONE = "The object that entered the zone was gone by the next frame. Lengthen the zone, or slow the parts."
+
+Entry = tuple[str, int | None]  # a zone's name, and an object's track
 
 
 @dataclass(eq=False)
@@ -37,7 +39,7 @@ class Trigger:
     number: int
     cause: Cause
     earliest: float  # time.monotonic(), after which its frame must arrive
-    track: int | None  # of the object that is to be judged
+    entry: Entry | None  # of the object that is to be judged
     outcome: Outcome | None  # once that is known
     answer: Future[Answer] = field(default_factory=Future)
 
@@ -57,11 +59,11 @@ class Triggers:
     def busy(self) -> bool:
         return bool(self._waiting)
 
-    def fire(self, cause: Cause, *, track: int | None = None, outcome: Outcome | None = None) -> Trigger:
+    def fire(self, cause: Cause, *, entry: Entry | None = None, outcome: Outcome | None = None) -> Trigger:
         """With an `outcome`, it only waits its turn."""
         with self.lock:
-            delay = self._delay if track is None else 0  # the frames on their way are newer than the object's entry
-            trigger = Trigger(self._account.next_number(), cause, time.monotonic() + delay, track, outcome)
+            delay = self._delay if entry is None else 0  # the frames on their way are newer than the object's entry
+            trigger = Trigger(self._account.next_number(), cause, time.monotonic() + delay, entry, outcome)
             trigger.answer.set_running_or_notify_cancel()  # so a client that hangs up cannot cancel it
             self._waiting.append(trigger)
             self.lock.notify()
@@ -74,12 +76,12 @@ class Triggers:
         with self.lock:
             return any(trigger.earliest < arrived and not trigger.outcome for trigger in self._waiting)
 
-    def settle(self, arrived: float, outcome: Outcome, tracks: Collection[int | None]) -> int | None:
-        """With the outcome of a whole pass, and the tracks that it saw. Gives the last number that it answers."""
+    def settle(self, arrived: float, outcome: Outcome, present: Collection[Entry]) -> int | None:
+        """With a whole pass's outcome, and the entries that it could judge. Gives the last number that it answers."""
         with self.lock:
             settled = [trigger for trigger in self._waiting if trigger.earliest < arrived and not trigger.outcome]
             for trigger in settled:
-                unseen = trigger.track is not None and trigger.track not in tracks and not outcome.fault
+                unseen = trigger.entry is not None and trigger.entry not in present and not outcome.fault
                 trigger.outcome = failure("missed", _GONE, outcome.model_hash) if unseen else outcome
             self._answer_in_order()
             return settled[-1].number if settled else None

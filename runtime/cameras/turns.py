@@ -3,17 +3,20 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
-class _Turn(NamedTuple):
+@dataclass(eq=False)
+class _Turn:
     job: Callable[[], Any]
     urgent: Callable[[], bool]
     give_way: Callable[[], None]
     done: Future[Any]
+    passed_over: bool = False
 
 
 class Turns:
@@ -25,7 +28,7 @@ class Turns:
         self._give_way: Callable[[], None] = lambda: None  # of the newest turn
 
     def run(self, job: Callable[[], Result], urgent: Callable[[], bool], give_way: Callable[[], None]) -> Result:
-        """In the order of asking, but those that are urgent when a turn is free go first."""
+        """In the order of asking, but an urgent one goes first. None is passed over twice, or it might never run."""
         turn = _Turn(job, urgent, give_way, Future())
         with self._lock:
             self._waiting.append(turn)
@@ -40,7 +43,9 @@ class Turns:
 
     def _run_next(self) -> None:
         with self._lock:
-            turn = next((turn for turn in self._waiting if turn.urgent()), self._waiting[0])
+            first = self._waiting[0]
+            turn = next((turn for turn in self._waiting if turn.passed_over or turn.urgent()), first)
+            first.passed_over = True
             self._waiting.remove(turn)
             self._give_way = turn.give_way
         try:

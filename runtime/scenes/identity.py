@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.geometry import Box, box_around, dot, overlap
-from cil.runtime.scenes.layout import Layout, Size
+from cil.runtime.scenes.layout import MAX_SHAPES, Layout, Size
 from cil.runtime.scenes.shapes import Line, Named, Shape
 
 SAME_PLACE_IOU = 0.5  # of a shape that is renamed and moved at once
@@ -24,10 +24,14 @@ def identify(
     """`layout` with what `known`, an earlier result, had learned: ids, flips, class ids and the first frame size."""
     known = known or Layout()
     rules = {rule.name: rule for rule in known.rules}
+    zones = _identified(layout.zones, known.zones, known.removed_zones, classes)
+    lines = _identified(layout.lines, known.lines, known.removed_lines, classes)
     layout = replace(
         layout,
-        zones=_identified(layout.zones, known.zones, classes),
-        lines=_identified(layout.lines, known.lines, classes),
+        zones=zones,
+        lines=lines,
+        removed_zones=_left_out(zones, (*known.zones, *known.removed_zones)),
+        removed_lines=_left_out(lines, (*known.lines, *known.removed_lines)),
         rules=tuple(_with_class_ids(rule, rules.get(rule.name), classes) for rule in layout.rules),
     )
     # Once every point is new, the user has drawn them for the present frame.
@@ -40,11 +44,17 @@ def _drawings(layout: Layout) -> set[frozenset[tuple[float, float]]]:
     return {frozenset(item.points) for item in (*layout.shapes, layout.scale) if item}
 
 
+def _left_out(shapes: Sequence[AnyShape], known: Sequence[AnyShape]) -> tuple[AnyShape, ...]:
+    present = {"", *(shape.id for shape in shapes)}
+    return tuple(shape for shape in known if shape.id not in present)[:MAX_SHAPES]
+
+
 def _identified(
-    shapes: Sequence[AnyShape], known: Sequence[AnyShape], classes: Sequence[ClassRecord]
+    shapes: Sequence[AnyShape], known: Sequence[AnyShape], removed: Sequence[AnyShape], classes: Sequence[ClassRecord]
 ) -> tuple[AnyShape, ...]:
     earlier = _pair(shapes, [shape for shape in known if shape.id])
-    taken, identified = {shape.id for shape in earlier.values()}, []
+    earlier = {shape.name: shape for shape in reversed(removed)} | earlier
+    taken, identified = {shape.id for shape in (*known, *removed)}, []
     for shape in shapes:
         before = earlier.get(shape.name)
         shape = replace(shape, id=before.id if before else _new_id(shape, taken))
@@ -58,10 +68,19 @@ def _identified(
 
 def _pair(shapes: Sequence[AnyShape], known: Sequence[AnyShape]) -> dict[str, AnyShape]:
     """The earlier shape, by the present one's name. The surest signs choose first."""
+    names = {old.name for old in known}
+    by_name, drawn = {shape.name: shape for shape in shapes}, [set(old.points) for old in known]
+
+    def moved(old: Shape) -> bool:
+        """Its name now stands at a new place, so whatever lies on its points is another shape."""
+        return old.name in by_name and set(by_name[old.name].points) not in drawn
+
     signs: list[Callable[[Shape, Shape], bool]] = [
         lambda new, old: new.id == old.id,
         lambda new, old: new.name == old.name and set(new.points) == set(old.points),
-        lambda new, old: set(new.points) == set(old.points) and new.classes == old.classes,
+        lambda new, old: (
+            set(new.points) == set(old.points) and new.classes == old.classes and not (moved(old) and new.name in names)
+        ),
         lambda new, old: new.name == old.name,
         lambda new, old: overlap(_surroundings(new), _surroundings(old)) > SAME_PLACE_IOU,
     ]
@@ -87,7 +106,7 @@ def _direction(line: Shape) -> complex:
 
 
 def _new_id(shape: Shape, taken: set[str]) -> str:
-    """From its name, so that a shape which is taken out of the file and put back finds its totals."""
+    """From its name, so that it finds its totals even if the stored layout is lost."""
     if shape.id and shape.id not in taken:
         return shape.id
     ids = (hashlib.sha256(f"{shape.title}{attempt}".encode()).hexdigest()[:16] for attempt in count())

@@ -77,6 +77,8 @@ class Layout(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     scale: Scale | None = None
     frame: tuple[Side, Side] | None = None  # the size that the user says all these pixels are of
     first_frame: tuple[Side, Side] | None = None  # failing that, the size at which they were first used
+    removed_zones: tuple[Zone, ...] = ()  # that `identify` remembers, in case they are put back
+    removed_lines: tuple[Line, ...] = ()
     min_score: float = 0.0
     min_area: float = 0.0  # pixels
 

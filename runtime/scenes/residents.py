@@ -27,11 +27,9 @@ class Residents:
                 return True
         return False
 
-    def give_up(self, time: float) -> bool:
-        """Call it after each frame. True when some have not come back for as long as a track would wait."""
+    def give_up(self, time: float) -> None:
+        """Call it after each frame. They are awaited for as long as a track would be."""
         self._frames += 1
         self._first_time = time if self._first_time is None else self._first_time
-        if not self.awaited or self._frames <= MEMORY_FRAMES or time - self._first_time <= MEMORY_SECONDS:
-            return False
-        self.awaited = []
-        return True
+        if self._frames > MEMORY_FRAMES and time - self._first_time > MEMORY_SECONDS:
+            self.awaited = []

@@ -1,5 +1,6 @@
 """One view over time: its tracks, zones and lines. `cil serve` and `cil predict` share it, so their totals agree."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.cover import Cover
-from cil.runtime.scenes.doubts import OUTAGE, RESIZED, doubt_ending
+from cil.runtime.scenes.doubts import Endings, describe_doubts
 from cil.runtime.scenes.identity import identify
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.scenes.lines import LineCounter
@@ -17,11 +18,11 @@ from cil.runtime.scenes.measuring import frame_size
 from cil.runtime.scenes.residents import Resident, Residents
 from cil.runtime.scenes.tally import Change, Tally, ZoneTally
 from cil.runtime.scenes.totals import Ledger, Totals, describe_totals
-from cil.runtime.scenes.track import MEMORY_SECONDS, Sighting, Track
+from cil.runtime.scenes.track import MEMORY_SECONDS, PRESENCE_SECONDS, Sighting, Track
 from cil.runtime.scenes.tracking import Tracker
 from cil.runtime.scenes.zones import ZoneCounter, follow_zones
 
-GAP_INTERVALS = 4  # frames are missing when one comes this many times later than the last did, and tracks would end
+GAP_INTERVALS = 4  # frames are missing when one comes this many times later than the last did
 _NO_SHAPES = Layout()
 
 
@@ -36,7 +37,8 @@ class Scene:
     ) -> None:
         self._residents = Residents(residents)
         self._ledger = Ledger({} if totals is None else totals)
-        self._tracker = Tracker()
+        self._tracker, self._endings = Tracker(), Endings(self._ledger)
+        self._missed_frames = 0.0  # since the last update
         self._zones: list[ZoneCounter] = []
         self._lines: list[LineCounter] = []
         self._covers: dict[tuple[Zone, bytes], Cover] = {}
@@ -51,10 +53,13 @@ class Scene:
     @property
     def doubts(self) -> list[str]:
         """Why the totals may be wrong."""
-        return [
-            cause if times == 1 else f"{cause} This happened {times:,} times."
-            for cause, times in list(self._ledger.doubts.items())
-        ]
+        return describe_doubts(self._identified.shapes, self._ledger.totals)
+
+    @property
+    def in_motion(self) -> bool:
+        """Whether a frame that is lost now could cost a count."""
+        moving = (not (track.confirmed and track.rests) for track in self._tracker.tracks)
+        return bool(self._identified.shapes) and any(moving)
 
     @property
     def residents(self) -> list[Resident]:
@@ -68,13 +73,12 @@ class Scene:
 
     def reset(self) -> None:
         self._ledger.totals.clear()
-        self._ledger.doubts.clear()
 
     def update(self, prediction: Prediction, time: float) -> Tally:
         """`time` is the frame's, in seconds from any start."""
         frame_wh, layout = frame_size(prediction), self._identified
         if self._prediction and frame_wh != frame_size(self._prediction) and layout.shapes and not layout.drawn_wh:
-            self._ledger.doubt(RESIZED)
+            self._ledger.doubt("doubt: resized")
         self._follow_step(prediction)
         if (sized := self._identified.used_at(*frame_wh)) is not self._identified:
             self._adopt(sized)
@@ -86,16 +90,20 @@ class Scene:
         ids = self._tracker.update(seen, time)
         for track in self._tracker.ended:
             self._changes += self._ending(track)
-            doubt_ending(track, sized.shapes, self._ledger)
+        self._endings.note(self._tracker.ended, sized.shapes)
         for track in self._tracker.tracks:
             if track.confirmed:
                 self._changes += self._following(track)
-        if self._residents.give_up(time):
-            self._ledger.doubt(OUTAGE)
+        self._residents.give_up(time)
         return self._tally(tuple(replace(found, id=id_) for found, id_ in zip(objects, ids, strict=True)))
+
+    def pass_over(self) -> None:
+        """In place of `update`, for a frame that cannot be judged. Tracks bridge a few of them."""
+        self._missed_frames += 1
 
     def finish(self) -> Tally:
         """End every track, as the end of a recording does."""
+        self._endings.note([track for track in self._tracker.tracks if not track.present], self._identified.shapes)
         self._end_tracks(lambda _: True)
         self._time = None
         return self._tally(())
@@ -139,13 +147,16 @@ class Scene:
 
     def _notice_gap(self, time: float) -> None:
         elapsed = None if self._time is None else time - self._time
-        if elapsed and self._interval and elapsed > max(MEMORY_SECONDS, GAP_INTERVALS * self._interval):
-            self._lose_tracks()
-        self._time, self._interval = time, elapsed or self._interval
+        if elapsed and self._interval and elapsed > max(PRESENCE_SECONDS, GAP_INTERVALS * self._interval):
+            self._missed_frames += elapsed / self._interval
+            if elapsed > MEMORY_SECONDS:
+                self._lose_tracks()
+        if self._missed_frames >= GAP_INTERVALS and self._identified.shapes:
+            self._ledger.doubt("doubt: outage")
+        self._time, self._interval, self._missed_frames = time, elapsed or self._interval, 0
 
     def _lose_tracks(self) -> None:
-        if self._identified.shapes and any(track.present and not track.rests for track in self._tracker.tracks):
-            self._ledger.doubt(OUTAGE)
+        self._missed_frames = math.inf
         self._residents.expect(resident for zone in self._zones for resident in zone.residents())
         self._end_tracks(lambda _: True)
 

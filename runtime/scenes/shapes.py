@@ -20,6 +20,7 @@ Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 Point = tuple[Coordinate, Coordinate]  # x, y in pixels
 Anchor = Literal["bottom", "centre"]
 Measure = Literal["entries", "seconds", "forward", "backward"]
+Doubt = Literal["doubt: outage", "doubt: resized", "doubt: untracked", "doubt: lost"]  # stored as measures are
 
 
 class Named(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

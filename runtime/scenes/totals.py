@@ -1,16 +1,14 @@
 """Totals by the ids of shapes and classes, which outlast their names."""
 
-from collections import Counter
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.layout import Layout
-from cil.runtime.scenes.shapes import Measure, Shape
+from cil.runtime.scenes.shapes import Doubt, Measure, Shape
 
-Key = tuple[str, str, Measure]  # a shape's id, a class's id, and the measure in a line's first direction
+Key = tuple[str, str, Measure | Doubt]  # a shape's id, a class's id, and the measure in a line's first direction
 Totals = MutableMapping[Key, float]
-MAX_DOUBTS = 20
 
 
 def shown_totals(
@@ -43,7 +41,6 @@ class Ledger:
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
         self.increments: Totals = {}
-        self.doubts: Counter[str] = Counter()  # how often each arose
         self._classes: Sequence[ClassRecord] = ()
         self._watched: dict[Shape, dict[int, ClassRecord]] = {}
 
@@ -57,14 +54,17 @@ class Ledger:
         return self._watched[shape]
 
     def add(self, shape: Shape, record: ClassRecord, measure: Measure, amount: float = 1) -> None:
-        key = shape.id, record.id, shape.shown(measure)
-        for sums in (self.totals, self.increments) if amount else ():
-            sums[key] = sums.get(key, 0) + amount
+        if amount:
+            self._add((shape.id, record.id, shape.shown(measure)), amount)
+
+    def doubt(self, doubt: Doubt, shape: Shape | None = None) -> None:
+        """It is counted among the totals, so that it lasts as long as they do."""
+        self._add((shape.id if shape else "", "", doubt), 1)
 
     def take_increments(self) -> Totals:
         increments, self.increments = self.increments, {}
         return increments
 
-    def doubt(self, cause: str) -> None:
-        if cause in self.doubts or len(self.doubts) < MAX_DOUBTS:
-            self.doubts[cause] += 1
+    def _add(self, key: Key, amount: float) -> None:
+        for sums in (self.totals, self.increments):
+            sums[key] = sums.get(key, 0) + amount

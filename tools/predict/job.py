@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from cil.runtime.video import VideoFile, VideoFrame
 
 MIXED_SIZES = (
-    "The images differ in size, and the zones and the scale keep their pixels in each. "
+    "The images differ in size, and the zones and the scale are stretched from the first that holds them. "
     "If they show one view, give the size that these were drawn on as `frame`."
 )
 
@@ -47,6 +47,7 @@ class PredictedImage:
     prediction: Prediction
     time: float  # seconds into its recording
     frame: "VideoFrame | None" = None
+    layout: Layout | None = None  # as it was applied
     tally: Tally | None = None
     judgement: Judgement | None = None
 
@@ -154,11 +155,11 @@ class PredictionRun:
 
     def _follow(self, answers: Iterable[PredictedImage], scene: Scene | None, path: str) -> Iterator[PredictedImage]:
         """Lists every answer, and yields those that are to be drawn."""
-        sizes, declined, roi = set(), 0, self.step.region.roi_xywh
+        sizes, declined, layout, roi = set(), 0, self._layout, self.step.region.roi_xywh
         for answer in answers:
             prediction, (height, width) = answer.prediction, answer.pixels.shape[:2]
             tally = scene.update(prediction, answer.time) if scene else None
-            layout = tally.layout if tally else self._layout
+            layout = tally.layout if tally else layout.used_at(width, height)
             if (width, height) not in sizes:
                 sizes.add((width, height))
                 self.notes += layout.problems(prediction.classes, (width, height), roi)
@@ -175,7 +176,7 @@ class PredictionRun:
             self.verdicts.update(filter(None, [judgement.verdict]))
             declined += prediction.verdict == CANNOT_JUDGE
             if self.wanted.overlay:
-                yield replace(answer, tally=tally, judgement=judgement)
+                yield replace(answer, layout=layout, tally=tally, judgement=judgement)
         if scene and self.wanted.totals:
             scene.finish()
             doubts = scene.doubts
@@ -192,6 +193,6 @@ class PredictionRun:
         def annotate(image: Image.Image, tags: Tags) -> None:
             if verdict:
                 draw_verdict(image, tags, verdict)
-            draw_layout(image, tags, tally.layout if tally else self._layout, tally)
+            draw_layout(image, tags, answer.layout or self._layout, tally)
 
         return draw_overlay(answer.pixels, answer.prediction, tally.objects if tally else None, annotate)

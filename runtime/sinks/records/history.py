@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from cil.runtime.cameras.account import (
     verdict_key,
 )
 from cil.runtime.model.manifest import ClassRecord
-from cil.runtime.scenes.shapes import Zone
+from cil.runtime.scenes.shapes import Doubt, Zone
 from cil.runtime.sinks.records.database import reading
 from cil.runtime.sinks.records.periods import Period, iso
 
@@ -47,14 +47,23 @@ def history(
     starts, ends = np.array([period[:2] for period in periods]).reshape(-1, 2).T
     blind = sums.pop(BLIND_SECONDS, nothing)
     down = (ends.clip(max=seen) - starts.clip(min=began) - sums.pop(LIVE_SECONDS, nothing) - blind).clip(min=0)
+    doubts = sum((sums.pop(key) for key in list(sums) if key[2] in get_args(Doubt)), nothing)
     columns = _columns(standing, classes, sums)
     values = [_rounded(sums.get(key, nothing), key[2] == "seconds") for key in columns]
-    rows = zip(periods, zip(*values, strict=True), _rounded(down), _rounded(blind), strict=True)
+    rows = zip(periods, zip(*values, strict=True), _rounded(down), _rounded(blind), _rounded(doubts), strict=True)
     return {
         "columns": list(columns.values()),
         "periods": [
-            {"start": iso(start), "end": iso(end), "label": label, "values": row, "down": lost, "cannot_judge": unclear}
-            for (start, end, label), row, lost, unclear in rows
+            {
+                "start": iso(start),
+                "end": iso(end),
+                "label": label,
+                "values": row,
+                "down": lost,
+                "cannot_judge": unclear,
+                "doubts": doubted,
+            }
+            for (start, end, label), row, lost, unclear, doubted in rows
         ],
         "outages": outages,
     }
@@ -63,10 +72,10 @@ def history(
 def history_csv(document: Document) -> bytes:
     titles = [" ".join(filter(None, column.values())) for column in document["columns"]]
     rows = (
-        [row["label"], row["start"], row["end"], *row["values"], row["down"], row["cannot_judge"]]
+        [row["label"], row["start"], row["end"], *row["values"], row["down"], row["cannot_judge"], row["doubts"]]
         for row in document["periods"]
     )
-    return _csv(["period", "start", "end", *titles, "seconds down", "seconds cannot judge"], rows)
+    return _csv(["period", "start", "end", *titles, "seconds down", "seconds cannot judge", "doubts"], rows)
 
 
 def verdicts(path: Path, camera: str, limit: int) -> list[Document]:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -85,6 +86,30 @@ def test_an_object_that_rests_in_a_zone_enters_once_through_an_outage_and_a_rest
                 rig.cut()
 
 
+def test_a_restart_is_doubted_and_doubts_last_until_a_reset(tmp_path):
+    doubts = []
+    for run in range(3):
+        with (
+            closing(Recorder(tmp_path, ["rig"])) as recorder,
+            rigged(tmp_path / str(run), ALL, account=recorder.accounts["rig"]) as rig,
+        ):
+            doubts.append(len(rig.camera.tallying.doubts))
+            with rig.camera.account.lock:  # so that the second frame comes before the first is reported
+                rig.deliver(scene())
+                time.sleep(0.2)
+            rig.result(), rig.show(scene())
+            doubts.append(len(rig.camera.tallying.doubts))
+    assert doubts == [0, 0, 0, 1, 1, 1] and "2 times" in rig.camera.tallying.doubts[0]
+    rig.camera.tallying.reset()
+    assert not rig.camera.tallying.doubts
+
+
+def test_a_dark_spell_too_short_to_change_the_state_is_doubted(tmp_path):
+    with rigged(tmp_path, ALL) as rig:
+        results = [rig.show(pixels, 0.04) for pixels in (scene(), scene(), *[COVERED] * 6, scene())]
+        assert {result.state for result in results} == {"live"} and "not be judged" in rig.camera.tallying.doubts[0]
+
+
 def test_a_covered_camera_says_so_gives_no_count_and_recovers(tmp_path):
     def counts():
         return {reading.value for reading in readings(rig.camera) if reading.measure == "count"}
@@ -133,6 +158,20 @@ def test_a_triggered_camera_takes_its_turn_before_the_others_and_asks_for_way():
     for thread in threads:
         thread.join()
     assert order == ["running is asked", "running", "triggered", "first", "second"]
+
+
+def test_cameras_that_are_always_triggered_leave_another_its_turns():
+    turns, order, done = Turns(), [], threading.Event()
+
+    def ask(name):
+        while not done.is_set() and len(order) < 300:
+            turns.run(lambda: (time.sleep(0.002), order.append(name)), lambda: name != "counting", lambda: None)
+            if order.count("counting") == 10:
+                done.set()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(ask, ["a", "b", "c", "counting"]))
+    assert done.is_set()
 
 
 @pytest.mark.parametrize("name", ["a.png", "folder/a.png", "a.mp4"])

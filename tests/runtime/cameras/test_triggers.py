@@ -169,6 +169,26 @@ def test_a_triggers_frame_cuts_short_the_pass_on_an_older_one(tmp_path, layout):
         assert (rig.result().trigger, answer_of(trigger)) == (1, (1, "fail", None))
 
 
+def test_a_pass_that_follows_a_moving_object_is_not_cut_short(tmp_path):
+    with rigged(tmp_path, replace(ALL, rules=NO_RED.rules)) as rig:
+        for x in (10, 14, 18):
+            rig.show(scene((x, 20)), 0.04)
+        hold_a_pass(rig)
+        rig.camera.triggers.fire("http")
+        rig.deliver(BAD)
+        rig.engine_free.set()
+        assert [rig.result().trigger for _ in range(2)] == [None, 1]
+
+
+@pytest.mark.parametrize(("step", "answer"), [(2, ("fail", None)), (8, ("cannot judge", "missed"))])
+def test_a_part_that_has_left_the_zone_of_its_rule_does_not_pass(tmp_path, step, answer):
+    bay = Zone(name="bay", points=((24, 0), (36, 0), (36, 48), (24, 48)), trigger=True)
+    with rigged(tmp_path, Layout(zones=(bay,), rules=(replace(NO_RED.rules[0], zone="bay"),))) as rig:
+        for x in range(0, 57, step):
+            rig.show(scene((x, 20)), 0.04)
+    assert [(given.verdict, given.fault) for given in rig.answers] == [answer]
+
+
 def test_a_triggers_own_pass_is_never_cut_short(tmp_path):
     with rigged(tmp_path, NO_RED) as rig:
         first = rig.camera.triggers.fire("http")

@@ -91,6 +91,49 @@ def test_one_that_is_lost_on_its_way_over_a_line_is_doubted():
     assert not play([*range(200, 320, 8), *[[]] * 25], rate=10)[0].doubts
 
 
+def belt(width, step, gap, count=5):
+    """Parts that come in and go out at the frame's edges, which cut their boxes."""
+    for front in range(7, count * (width + gap) + 800, step):
+        lefts = front - width - (width + gap) * np.arange(count)
+        yield [(left, 10, width, 60, 1) for left in lefts if -width < left < 600]
+
+
+HARD_TO_FOLLOW = {  # the frames, the line's x, and the true crossings
+    "tumbling": ([[(x, 30, *((30, 15) if x % 120 else (15, 30)), 1)] for x in range(0, 560, 60)], 300, 1),
+    "found in every other frame": ([[square(x)] if x % 10 else [] for x in range(100, 500, 5)], 300, 1),
+    "hidden for 3 s": ([[square(x)] if abs(x - 290) > 60 else [] for x in np.arange(150, 450, 1.6)], 300, 1),
+    "a line at the far edge": (list(belt(100, 10, 913)), 590, 5),
+    "a line near the far edge": (list(belt(100, 50, 913)), 560, 5),
+    "a line near the first edge": (list(belt(100, 50, 913)), 40, 5),
+    "half as long as the view": (list(belt(300, 150, 400)), 300, 5),
+    "longer and faster": (list(belt(400, 210, 1237)), 300, 5),
+}
+
+
+@pytest.mark.parametrize("case", HARD_TO_FOLLOW)
+def test_a_count_that_is_wrong_is_doubted(case):
+    frames, x, crossings = HARD_TO_FOLLOW[case]
+    scene, _ = play([*frames, *[[]] * 60], Layout(lines=(replace(GATE, points=((x, 0), (x, 100))),)))
+    assert sums(scene) == [crossings, 0] or scene.doubts
+
+
+@pytest.mark.parametrize(("width", "step"), [(20, 5), (20, 30), (100, 10), (100, 30), (300, 20)])
+def test_an_easy_belt_raises_no_doubt(width, step):
+    scene, _ = play([*belt(width, step, 213), *[[]] * 60])
+    assert sums(scene) == [5, 5, 0] and not scene.doubts
+
+
+@pytest.mark.parametrize(
+    ("seconds", "unjudged", "doubted"), [(0.5, 0, False), (1.5, 0, True), (0.2, 3, False), (0.2, 4, True)]
+)
+def test_time_in_which_nothing_could_be_seen_is_doubted_once(seconds, unjudged, doubted):
+    scene, _ = play([[]] * 2)
+    for _ in range(unjudged):
+        scene.pass_over()
+    play([[]] * 3, scene=scene, start=0.04 + seconds)
+    assert [doubt.endswith("counted twice.") for doubt in scene.doubts] == [True] * doubted
+
+
 def test_a_flicker_across_the_line_is_not_taken_for_a_newcomer():
     scene, _ = play([[], 100, 500, 504, 508, 512], layout=Layout(lines=(GATE,)))
     assert sums(scene) == [0, 0] and not scene.doubts
@@ -167,8 +210,10 @@ def test_one_that_rests_through_an_outage_enters_once(cause):
         scene.interrupt()
     if cause == "restart":
         scene = Scene(layout, totals, json.loads(json.dumps(scene.residents)))
+        scene.interrupt()
     play([250] * 31, rate=10, scene=scene, start=60)
-    assert sums(scene) == [1, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 4 and not scene.doubts
+    assert sums(scene) == [1, 0, 0] and scene.totals()["zones"][0]["seconds"]["ball"] == 4
+    assert ["Frames were lost" in doubt for doubt in scene.doubts] == [True]  # another may have passed meanwhile
 
 
 def test_increments_add_up_to_the_totals_and_a_new_scene_goes_on_from_them():
@@ -198,6 +243,21 @@ def test_totals_outlast_edits_of_a_file_without_ids(edit, crossings):
     for _restart in range(2):
         known = identify(edited, known)
         assert sums(play([[]], scene=Scene(known, totals))[0]) == crossings
+
+
+@pytest.mark.parametrize("edit", [{"name": "door"}, {"points": GATE.points[::-1]}])
+def test_a_shape_that_is_left_out_for_a_while_comes_back_as_it_was(edit):
+    edited = Layout(lines=(replace(GATE, **edit),))
+    known = identify(edited, identify(Layout(lines=(GATE,))))
+    assert identify(edited, identify(Layout(), identify(Layout(), known))) == known
+
+
+def test_a_line_that_is_moved_onto_the_old_place_of_another_keeps_its_own_totals():
+    def pair(x):
+        return Layout(lines=tuple(Line(name=f"{n}", points=((x + 100 * n, 0), (x + 100 * n, 100))) for n in range(2)))
+
+    known = identify(pair(100))
+    assert [line.id for line in identify(pair(200), known).lines] == [line.id for line in known.lines]
 
 
 def test_two_shapes_that_swap_names_keep_their_own_totals():

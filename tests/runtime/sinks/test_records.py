@@ -144,6 +144,7 @@ def test_history_sums_a_night_shift_with_its_outages(tmp_path, berlin):
         for hour, verdict in [(21.99, "pass"), (22, "pass"), (25, "fail"), (29.99, "pass")]:
             judge(recorder, at(hour), verdict, "=cmd()")
         judge(recorder, at(23), camera="yard")
+        account.note_counts({("", "", "doubt: outage"): 1, ("a1", "", "doubt: lost"): 2}, at(26))
         account.note_state("live", None, at(21), at(23, 50))
         account.note_state("cannot judge", "Dark.", at(23, 50), at(24, 10))
         account.note_state("down", "Cut.", at(24, 10), at(25))
@@ -159,5 +160,5 @@ def test_history_sums_a_night_shift_with_its_outages(tmp_path, berlin):
         ("Cut.", "2020-01-02T00:10:00+01:00"),
         ("Dark.", "2020-01-01T23:50:00+01:00"),
     ]
-    assert history_csv(found).decode("utf-8-sig").splitlines()[-1].endswith(",2,1,0,6600,1200")
+    assert history_csv(found).decode("utf-8-sig").splitlines()[-1].endswith(",2,1,0,6600,1200,3")
     assert b",'=cmd()," in verdicts_csv(verdicts(recorder.path, "door", 1))
