@@ -3,9 +3,10 @@
 import gc
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from cil.runtime.errors import CilError, cannot_take_writes, remedy_for
 from cil.runtime.version import __version__
@@ -20,11 +21,30 @@ COMMANDS = {
     "Check": "audit doctor bench",
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+def _with_bare_switches(params: list[Any]) -> list[Any]:
+    """Typer would show `--force <bool>`, as if it took a value."""
+    for param in params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""
+    return params
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, modules in COMMANDS.items():
     for module in modules.split():
         for command in import_module(f"cil.tools.commands.{module}").app.registered_commands:
-            command.rich_help_panel = panel
+            command.cls, command.rich_help_panel = _Command, panel
             app.registered_commands.append(command)
 
 

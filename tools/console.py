@@ -24,7 +24,9 @@ EngineOption = Annotated[
 ]
 SeedOption = Annotated[
     int,
-    typer.Option("--seed", metavar="N", help="The same inputs and seed give the same model.", rich_help_panel=RARELY),
+    typer.Option(
+        "--seed", metavar="N", help="On a CPU, the same inputs and seed give the same model.", rich_help_panel=RARELY
+    ),
 ]
 CommentOption = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why, for the model's log.")]
 MaxDropOption = Annotated[

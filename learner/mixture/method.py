@@ -42,7 +42,7 @@ def learn(step: Step) -> Outcome:
     before = Familiar.from_tensors(stored)
     views = with_sightings(before.views, watcher.sightings(), settings.min_images, vary=not step.view)
     tensors = room.fitted(own_tensors(stored) | Familiar(views, good.parts if good else None).to_tensors())
-    notes = () if step.epochs is None else ("mixture looks at each image once, so --epochs changes nothing.",)
+    notes = () if step.epochs is None else ("mixture has no epochs, so --epochs changes nothing.",)
     outcome = replace(outcome, notes=(*outcome.notes, *notes, *(good.notes if good else ())))
     return added_to(outcome, tensors, settings, room.tuning)
 

@@ -75,6 +75,6 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
             except msgspec.ValidationError as error:
                 raise CilError(
                     f"mixture does not take --set {name}={value}. Its options are replay=on|off and "
-                    "features=blended|plain, and the numbers that docs/development/mixture.md lists."
+                    "features=blended|plain, and the fields of Tuning in learner/mixture/tuning.py."
                 ) from error
         return msgspec.convert(dict(options), cls, strict=False)

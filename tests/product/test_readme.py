@@ -14,6 +14,7 @@ import pytest
 from product.serving import serving
 from support import run_cil
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from cil.runtime.version import __version__
 from cil.tools.cli import app
@@ -111,6 +112,12 @@ def test_the_users_manual_is_short():
 
 def test_the_changelog_begins_with_this_release():
     assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == __version__
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_names_what_a_flag_takes_and_not_its_type(command):
+    text = CliRunner().invoke(app, [*command.split(), "--help"]).output
+    assert "--help" in text and not re.findall(r"--\S+ +<\w+>", text)
 
 
 def test_every_flag_has_help():

@@ -28,26 +28,30 @@ def bench(
     class_order: Annotated[
         str | None, typer.Option(metavar="A,B", help="Learn these classes first, in this order.")
     ] = None,
-    shots: Annotated[int | None, typer.Option(help="The most images of each class after the first step.")] = None,
+    shots: Annotated[
+        int | None, typer.Option(metavar="N", help="The most images of each class after the first step.")
+    ] = None,
     validate: Annotated[
         bool, typer.Option("--validate", help="Score a fifth of the training images, and no test image.")
     ] = False,
     last_step_only: Annotated[bool, typer.Option("--last-step-only", help="Score once, after the last step.")] = False,
     baselines: Annotated[bool, typer.Option(help="Also run fine-tuning and joint training.")] = True,
     seed: SeedOption = 0,
-    seeds: Annotated[int, typer.Option(help="How many seeds, counted from --seed.")] = 1,
-    orders: Annotated[int, typer.Option(help="How many class orders: the standard one, then shuffles.")] = 1,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds, counted from --seed.")] = 1,
+    orders: Annotated[
+        int, typer.Option(metavar="N", help="How many class orders: the standard one, then shuffles.")
+    ] = 1,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write results and figures here. The same command then resumes.")
     ] = None,
-    backbone: Annotated[str | None, _as_learn(help="The pretrained network.")] = None,
+    backbone: Annotated[str | None, _as_learn(metavar="NAME", help="The pretrained network.")] = None,
     size: Annotated[str | None, _as_learn(metavar="N|WxH", help="The size that images are stretched to.")] = None,
     tile: Annotated[
         str | None, _as_learn(metavar="N|WxH", help="Learn and score in tiles of this many pixels.")
     ] = None,
-    preset: Annotated[str | None, _as_learn(help="fast, balanced or accurate.")] = None,
+    preset: Annotated[str | None, _as_learn(metavar="NAME", help="fast, balanced or accurate.")] = None,
     budget: Annotated[int | None, _as_learn(metavar="BYTES", help="Hold the store under this size.")] = None,
-    epochs: Annotated[int | None, _as_learn(help="How long star and praka train.")] = None,
+    epochs: Annotated[int | None, _as_learn(metavar="N", help="How long star and praka train.")] = None,
     options: Annotated[
         list[str] | None, _as_learn("--set", metavar="NAME=VALUE", help="An option of the method.")
     ] = None,

@@ -81,7 +81,8 @@ def adjust(
         float | None, typer.Option(metavar="0..1", help="Leave out the class's objects that score less.")
     ] = None,
     countable: Annotated[
-        bool | None, typer.Option("--countable/--not-countable", help="Whether it has objects, which road has not.")
+        bool | None,
+        typer.Option("--countable/--not-countable", help="Whether its objects are counted. A road's are not."),
     ] = None,
     false_rejects: FalseRejectsOption = None,
     unknown: UnknownOption = None,

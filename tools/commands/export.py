@@ -12,13 +12,14 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    format: Annotated[str, typer.Option("--format", help="onnx, trt or triton.")] = "onnx",
+    format: Annotated[str, typer.Option("--format", metavar="NAME", help="onnx, trt or triton.")] = "onnx",
     out: Annotated[
         Path | None, typer.Option("--out", metavar="PATH", help="By default, beside the model folder.")
     ] = None,
     model: ModelOption = DEFAULT_MODEL,
     precision: Annotated[
-        str | None, typer.Option("--precision", help="fp16 or fp32. By default, fp16 for trt and otherwise fp32.")
+        str | None,
+        typer.Option("--precision", metavar="NAME", help="fp16 or fp32. By default, fp16 for trt and otherwise fp32."),
     ] = None,
     single_tile: Annotated[
         bool, typer.Option("--single-tile", help="Export a model that sees tiles. Your program must cut the frames.")

@@ -66,13 +66,15 @@ def learn(
     tile: Annotated[
         str | None, _first("Learn and predict in tiles of this many pixels, for small objects.", metavar="N|WxH")
     ] = None,
-    preset: Annotated[str | None, _first("For mixture: fast, balanced (the default) or accurate.")] = None,
-    min_images: Annotated[int | None, _first("The fewest images behind any stored prototype.")] = None,
+    preset: Annotated[
+        str | None, _first("For mixture: fast, balanced (the default) or accurate.", metavar="NAME")
+    ] = None,
+    min_images: Annotated[int | None, _first("The fewest images behind any stored prototype.", metavar="N")] = None,
     value_range: Annotated[
         str | None, _first("The values of 16-bit and float images that are black and white.", metavar="LOW,HIGH|own")
     ] = None,
-    method: Annotated[str | None, _first("mixture (the default), star or praka.")] = None,
-    backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.")] = None,
+    method: Annotated[str | None, _first("mixture (the default), star or praka.", metavar="NAME")] = None,
+    backbone: Annotated[str | None, _first("Such as dinov2-small, dinov2-base or resnet18.", metavar="NAME")] = None,
     classes: Annotated[str | None, _reading("Learn only these of the folder's classes.", metavar="A,B")] = None,
     format: Annotated[
         str | None,

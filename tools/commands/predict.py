@@ -42,7 +42,7 @@ def predict(
     engine: EngineOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Write a mask or a class, and a verdict, for each image or video frame."""
+    """Write a mask or a class for each image or video frame, and a verdict where rules or good parts give one."""
     from cil.tools.predict import predict_into
 
     start, out = time.perf_counter(), out.expanduser()

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _teaching(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="With --teach")
+def _teaching(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="With --teach")
 
 
 def _in(panel: str, name: str, text: str, **settings: Any) -> Any:
@@ -30,7 +30,10 @@ def serve(
     source: Annotated[
         str | None,
         typer.Option(
-            "--source", envvar="CIL_SOURCE", help="A camera such as 0, csi://0 or rtsp://..., a video, or images."
+            "--source",
+            envvar="CIL_SOURCE",
+            metavar="SOURCE",
+            help="A camera such as 0, csi://0 or rtsp://..., a video, or images.",
         ),
     ] = None,
     cameras: Annotated[
@@ -58,19 +61,21 @@ def serve(
         int, _in("Network", "--port", "For HTTP. 0 takes a free one.", metavar="PORT", min=0, max=65535)
     ] = 8000,
     host: Annotated[
-        str, _in("Network", "--host", "Where to listen. Any address but localhost needs a token.")
+        str, _in("Network", "--host", "Where to listen. Any address but localhost needs a token.", metavar="ADDRESS")
     ] = "127.0.0.1",
     token: Annotated[
-        str | None, _in("Network", "--token", "What HTTP clients must present.", envvar="CIL_TOKEN")
+        str | None, _in("Network", "--token", "What HTTP clients must present.", metavar="TEXT", envvar="CIL_TOKEN")
     ] = None,
     modbus: Annotated[
         int | None,
         _in("Network", "--modbus", "Take a PLC's triggers on Modbus TCP.", metavar="PORT", min=0, max=65535),
     ] = None,
-    preset: Annotated[str | None, _teaching("For a first step: fast, balanced (the default) or accurate.")] = None,
-    size: Annotated[str | None, _teaching("For a first step: the size that frames are stretched to, N or WxH.")] = None,
-    device: Annotated[str, _teaching("Where to learn: auto, cpu, cuda or cuda:N.")] = "auto",
-    weights: Annotated[Path | None, _teaching("A local folder of pretrained weights (or CIL_WEIGHTS).")] = None,
+    preset: Annotated[
+        str | None, _teaching("For a first step: fast, balanced (the default) or accurate.", "NAME")
+    ] = None,
+    size: Annotated[str | None, _teaching("For a first step: the size that frames are stretched to.", "N|WxH")] = None,
+    device: Annotated[str, _teaching("Where to learn: auto, cpu, cuda or cuda:N.", "NAME")] = "auto",
+    weights: Annotated[Path | None, _teaching("A local folder of pretrained weights (or CIL_WEIGHTS).", "DIR")] = None,
     reuse: Annotated[bool, _in(RARELY, "--reuse/--no-reuse", "Compute only the patches that changed.")] = True,
     look_every: Annotated[
         float | None,

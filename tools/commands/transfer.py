@@ -23,7 +23,7 @@ _HEADLINES = {
 @app.command()
 def pack(
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The file to write.", show_default="stepN.cilpack")
+        Path | None, typer.Option(metavar="FILE", help="The file to write, by default stepN.cilpack.")
     ] = None,
     model: ModelOption = DEFAULT_MODEL,
     no_backbone: Annotated[
