@@ -13,6 +13,8 @@ from cil.runtime.cameras.config import Site
 from cil.runtime.cameras.yaml_entries import read_text
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.server.access import read_token
+from cil.runtime.sinks.modbus import ModbusSink
+from cil.runtime.sinks.mqtt import MqttSink
 from cil.tools.console import print_note
 
 SECRETS_FILE = "/etc/cil.env"
@@ -28,6 +30,11 @@ def print_unit(context: typer.Context, site: Site) -> None:
     settings: dict[str, Any] = context.params | {"records": site.records, "systemd": False, "as_json": False}
     if not settings["teach"]:
         ModelFolder(settings["model"]).load()
+    # Making a sink connects nothing. Without its extra, the unit would restart for ever.
+    if site.broker:
+        MqttSink(site.broker, [])
+    if site.modbus_port is not None:
+        ModbusSink([], site.modbus_port)
     secrets = _take_secrets(settings)
     low_port = any(0 < (port or 0) < 1024 for port in (settings["port"], site.modbus_port))
     command = [sys.executable, "-m", "cil", "serve", *_flags(context, settings)]

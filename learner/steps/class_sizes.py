@@ -134,7 +134,7 @@ class _Ruler:
         small = [repr(name) for name, extent in extents.items() if extent < self.rules.wanted and name not in lost]
         warning = (
             f"At the model's size of {size}, these classes are under one patch of {settings.patch} pixels across, or "
-            f"very thin, and may be missed: {some(small)}. If they are: {remedy}"
+            f"very thin, and may be missed: {some(small)}. {remedy}"
         )
         return [warning] if small else [], objections
 

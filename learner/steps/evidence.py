@@ -82,7 +82,8 @@ class Evidence:
             for label, area in tally.lost_to.items()
             if 0 < label < len(self._step.values)
         )
-        has_cause = len(self._step.values) == 1 or (is_taken_over and not tally.shown)
+        only_denies = not any(self._step.data.pixel_counts[1:])
+        has_cause = only_denies or (is_taken_over and not tally.shown)
         estimates = [estimate._replace(erasure_only=not has_cause)] if estimate else []
         if tally.shown:
             # Marks on a few pictures cannot show that the class's earlier examples were given up for them.

@@ -57,6 +57,7 @@ class Camera:
         self._reuse = Reuse(config.look_every) if config.look_every else None
         self._pace, self._sight = Pace(), Sight()
         self._interruption = Interruption()  # of its newest pass
+        self._checked: object = None  # the layout, step and frame size whose problems were logged
         self._arrived = 0.0  # of its newest frame
         self.step: LoadedStep | None = None  # with this camera's region
         self._problem: str | None = None
@@ -71,12 +72,15 @@ class Camera:
         state, reason = self.condition
         if state == "cannot judge":
             problems.append(f"It cannot judge, because {reason}.")
+        return problems + self._layout_problems()
+
+    def _layout_problems(self) -> list[str]:
         newest, layout, roi = self.newest, self.layout, self.region.roi_xywh
         prediction = newest and newest.prediction
         if prediction and not prediction.segments and layout.shapes:
-            return [*problems, "Zones and lines need a segmentation model, and this one classifies whole images."]
+            return ["Zones and lines need a segmentation model, and this one classifies whole images."]
         frame_wh = _size(newest.frame) if newest else None
-        problems += layout.problems(prediction.classes if prediction else None, frame_wh, roi)
+        problems = layout.problems(prediction.classes if prediction else None, frame_wh, roi)
         return problems + (rule_problems(prediction, layout, roi) if prediction else [])
 
     @property
@@ -197,6 +201,10 @@ class Camera:
             result = FrameResult(self.name, self.count, frame, state="no model")
         self.newest = result
         self.results.publish(result)
+        if look and (checked := (self.layout, look.step.hash, _size(frame))) != self._checked:
+            self._checked = checked
+            for problem in self._layout_problems():
+                log.warning("%s: %s", self.name, problem)
 
     def _counted(self, look: _Look) -> FrameResult:
         frame, step, prediction, seconds, _ = look

@@ -1,6 +1,6 @@
 """Steps in words: a line of the log, or what lies between two states of a model."""
 
-from cil.runtime.model.manifest import ClassRecord, Manifest, StepRecord
+from cil.runtime.model.manifest import ClassRecord, Manifest, Settings, StepRecord
 from cil.runtime.model.timeline import steps_beyond
 from cil.runtime.wording import count, some
 
@@ -40,9 +40,18 @@ def describe_change(before: Manifest | None, after: Manifest | None) -> str:
     if before and steps[0].kind in ("rename", "adjust"):
         old = {record.value: record for record in before.classes}
         details = [text for new in after.classes for text in _class_changes(old.get(new.value, new), new)]
-        if details:
+        if details := details + _setting_changes(before.settings, after.settings):
             return " and ".join(details)
     return describe_step(after, steps[0])
+
+
+def _setting_changes(old: Settings, new: Settings) -> list[str]:
+    unknown = "auto" if new.unknown is None else f"{new.unknown:g}" if new.unknown else "off"
+    texts = {
+        "false_rejects": f"setting the false rejects to {new.false_rejects or 0:g}%",
+        "unknown": f'setting "unknown" to {unknown}',
+    }
+    return [text for field, text in texts.items() if getattr(old, field) != getattr(new, field)]
 
 
 def _class_changes(old: ClassRecord, new: ClassRecord) -> list[str]:

@@ -20,6 +20,7 @@ from cil.tools.console import (
     UnknownOption,
     ValOption,
     messages,
+    output,
 )
 
 app = typer.Typer()
@@ -92,9 +93,11 @@ def adjust(
 ) -> None:
     """Change one threshold, or whether a class is counted, as a step that needs no images and can be undone."""
     from cil.learner.steps.learner import Learner
+    from cil.runtime.model.changes import describe_change
+    from cil.runtime.model.folder import ModelFolder
     from cil.tools.learn.step_table import print_step
 
-    learner = Learner(model, device="cpu")
+    learner, before = Learner(model, device="cpu"), ModelFolder(model).load().manifest
     given = [value for value in (sensitivity, min_score, countable, false_rejects, unknown) if value is not None]
     if len(given) == 1 and name is not None and sensitivity is not None:
         report = learner.set_sensitivity(name, sensitivity, comment=comment)
@@ -111,4 +114,6 @@ def adjust(
             "Give one change. With a class's name: --sensitivity N, --min-score S, --countable or --not-countable. "
             "Without a name: --false-rejects PERCENT or --unknown auto|off."
         )
+    if not as_json:
+        output.print(f"Done: {describe_change(before, ModelFolder(model).load().manifest)}.", soft_wrap=True)
     print_step(report, as_json=as_json)

@@ -121,7 +121,7 @@ def _settle_splits(listing: Listing) -> None:
             listing.leave_out("Good training parts", untested, meant=True)
             listing.warnings.append("The defects lie in the test split alone, so it is learned, and cannot score them.")
     elif request.scoring and all(entry.split == "train" for entry in entries):
-        listing.warnings.append("No part is held out, so the good ones may be those that the model has learned.")
+        listing.warnings.append("There is no test split, so all parts are scored. Leave out any that were learned.")
     if is_learning:
         listing.leave_out("Bad parts without a mask", (entry.image for entry in entries if entry.kind))
 

@@ -114,7 +114,7 @@ class GoodStep:
         if self._images >= LEAST_GOOD_IMAGES:
             advice = f" With {ADVISED_GOOD_IMAGES} or more, it is closer and catches more."
             notes.append(
-                f"The threshold is set to reject {percent:g}% of good parts, from {held_out} distinct held-out images."
+                f"The threshold is set to reject {percent:g}% of good parts, judging by {held_out} distinct images."
                 + advice * (held_out < ADVISED_GOOD_IMAGES)
             )
         return tuple(notes)

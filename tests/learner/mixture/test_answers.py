@@ -53,7 +53,8 @@ def test_a_sensitivity_is_a_step_that_can_be_undone(segmenter):
         return np.bincount(Predictor(segmenter).predict(image).labels.ravel())[1:]
 
     learner, start, (ball, crate) = Learner(segmenter), ModelFolder(segmenter).load(), areas()
-    assert run_cil("adjust", "ball", "--sensitivity", "-5", "--model", segmenter).returncode == 0
+    done = run_cil("adjust", "ball", "--sensitivity", "-5", "--model", segmenter)
+    assert done.returncode == 0 and "changing the sensitivity of ball from" in done.stdout
     fewer = areas()
     assert learner.set_sensitivity("ball", 5).step == 3 and not learner.set_sensitivity("BALL", 5).changed
     assert fewer[0] < ball < areas()[0] and fewer[1] == pytest.approx(crate, rel=0.01)

@@ -31,6 +31,13 @@ def test_background_that_erases_a_class_is_refused_unless_forced(segmenter, scen
     assert scores(segmenter, scenes("ball", "crate", seed=1))["ball"] < 50
 
 
+@pytest.mark.parametrize("complete", [True, ["ball"]], ids=["nothing here", "no ball here"])
+def test_a_frame_that_wrongly_denies_a_class_is_judged_by_the_usual_limit(segmenter, complete):
+    proposal = Learner(segmenter).propose([Frame(scene("ball", seed=seed)[0], complete=complete) for seed in range(2)])
+    before, after = proposal.report.old_classes["ball"]
+    assert before / 2 < after < before - 10 and [objection.name for objection in proposal.objections] == ["ball"]
+
+
 def test_a_second_name_that_takes_a_class_over_is_refused(segmenter, scenes):
     folder, before = scenes("ball", "crate", count=16, seed=3), folder_bytes(segmenter)
     (folder / "classes.txt").write_text("background\norb\ncrate\n")

@@ -49,6 +49,13 @@ def test_a_trigger_costs_one_whole_pass_however_slowly_its_verdict_is_reported(t
     assert [state is None for state in rig.reuses] == [False, False, True, False]
 
 
+def test_a_rule_that_cannot_be_applied_is_logged_once(tmp_path, caplog):
+    with rigged(tmp_path, replace(ALL, rules=(replace(NO_RED.rules[0], classes=("pit",)),))) as rig:
+        for _ in range(3):
+            rig.show(scene())
+    assert caplog.text.count("the model has no class 'pit'") == 1
+
+
 def test_with_no_interval_nothing_is_reused(tmp_path):
     with rigged(tmp_path, ALL, look_every=0) as rig:
         rig.show(scene()), rig.show(scene())

@@ -189,6 +189,13 @@ def test_a_modbus_port_that_is_taken_is_a_clear_error(model, image):
     assert result.returncode == 2 and "Cannot listen for Modbus" in result.stderr and "Traceback" not in result.stderr
 
 
+def test_no_unit_is_written_for_a_server_that_lacks_an_extra(model, tmp_path):
+    (tmp_path / "pymodbus.py").write_text("raise ModuleNotFoundError(name='pymodbus')")
+    flags = "--source", "rtsp://127.0.0.1/live", "--modbus", 5020, "--systemd"
+    result = run_cil("serve", "--model", model, *flags, env={"PYTHONPATH": str(tmp_path)})
+    assert (result.returncode, result.stdout) == (2, "") and "modbus" in result.stderr
+
+
 def test_the_systemd_unit_has_the_settings_and_no_secret(model, tmp_path):
     flags = ["--source", "rtsp://admin:hunter2@127.0.0.1/live", "--token", "hunter2", "--host", "0.0.0.0"]
     flags += ["--modbus", 502, "--no-reuse", "--zones", 'my 100% "$zones".yaml', "--systemd"]

@@ -6,7 +6,8 @@ import { addGoodPicture } from "./capture.js";
 import { canMark } from "./desk.js";
 import { lesson, missingGoodParts } from "./labels.js";
 
-const COLLECT_SECONDS = 1;
+const COLLECT_SECONDS = 1; // after a picture was added
+const WATCH_SECONDS = 0.2; // otherwise, so that it cannot keep step with a source that repeats
 const LOOK_SIDE = 32;
 const NOISE = 12; // grey levels, by which no spot of a scene that stands still differs from before
 const looks = new WeakMap(); // frame → a thumbnail of the live picture that it was taken from
@@ -28,9 +29,10 @@ async function collect() {
   try {
     while (collecting === turn && lesson() === "good" && canMark()) {
       const look = isLive() && lookAtLivePicture();
-      if (look && isNew(look)) looks.set(await addGoodPicture(), look);
+      const adds = look && isNew(look);
+      if (adds) looks.set(await addGoodPicture(), look);
       update();
-      await pause(COLLECT_SECONDS);
+      await pause(adds ? COLLECT_SECONDS : WATCH_SECONDS);
     }
   } finally {
     if (collecting === turn) collecting = null;

@@ -85,7 +85,8 @@ const refine = (frame, point, inside) =>
     else put(frame, { ...current, clicks, outline, runs: withChange(current.runs, mark.outline, outline, frame) });
   });
 
-function pointAt(frame, point, { shiftKey, altKey, button }) {
+function pointAt(frame, point, { shiftKey, altKey, button, key }) {
+  if (key && pending.clicks.length && !shiftKey && !altKey) return; // the Enter after a name that was typed too early
   if (shiftKey || altKey || button === 2) return refine(frame, point, shiftKey);
   const hit = frame.marks.findLast(({ runs }) => contains(runs, point, frame));
   if (!hit) return outlineNew(frame, point);

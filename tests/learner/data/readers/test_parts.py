@@ -98,7 +98,7 @@ def test_bad_parts_without_masks_are_scored_and_not_learned(tmp_path):
     root = write(tmp_path, ["good/{}.jpg", "colour/{}.jpg", "crack/{}.jpg"], ["mask/colour/{}.jpg"])
     assert parts_of(scored := score(root)) == {(): 2, ("colour",): 2, ("crack",): 2}
     assert all((sample.load()[1] == IGNORE).all() for sample in scored.samples if sample.unmasked_defect)
-    assert "No part is held out" in notes(scored)
+    assert "There is no test split" in notes(scored)
     assert (data := read_dataset(root)).names[1:] == ("colour",) and "Bad parts without a mask" in doubts(data)
     assert len(read_dataset(root, good=True).samples) == 2
 
