@@ -68,8 +68,13 @@ def box_examples(features: Tensor, view: View, grid_wh: tuple[int, int], most: i
     return examples
 
 
-def fit_boxes(start: BoxNetwork | None, examples: BoxExamples, updates: int, tuning: Tuning, seed: int) -> BoxNetwork:
-    """On features in standard units, and on the CPU, since the network is tiny."""
+def fit_boxes(
+    start: BoxNetwork | None, examples: BoxExamples, updates: int, new_share: float, tuning: Tuning, seed: int
+) -> BoxNetwork:
+    """On features in standard units, and on the CPU, since the network is tiny.
+
+    Adam's steps are as long for one new object as for a thousand, so they shrink with its share of the evidence.
+    """
     generator, width = torch.Generator().manual_seed(seed), examples.features.shape[1]
     network = BoxNetwork(*map(torch.clone, start or _untrained(examples, tuning.box_units, generator)))
     updates = min(max(updates, _LEAST_UPDATES), tuning.box_updates)
@@ -83,7 +88,7 @@ def fit_boxes(start: BoxNetwork | None, examples: BoxExamples, updates: int, tun
         weight = examples.weight[chosen] / importance[chosen, None]
         return (weight * _box_loss(network.outputs(features), examples.boxes[chosen])).sum()
 
-    minimise(loss, list(network), updates, _RATE)
+    minimise(loss, list(network), updates, _RATE * new_share)
     return network
 
 

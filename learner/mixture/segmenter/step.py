@@ -111,6 +111,7 @@ def _boxes(
     examples, memory = BoxExamples.join(parts), old.memory
     mean, unit = (part[: examples.features.shape[1]].cpu() for part in (memory.mean, memory.std))
     examples, start = examples._replace(features=(examples.features - mean) / unit), None
+    today, earlier = float(examples.weight.sum()), 0.0
     own = memory.prototypes[memory.prototypes.value == value]
     if value in old.head.boxes:
         start = BoxNetwork(*(part.cpu() for part in old.head.boxes[value])).of_standard(mean, unit)
@@ -119,7 +120,8 @@ def _boxes(
             earlier = float(own.count.sum()) * examples.weight.shape[1]
             examples = BoxExamples.join([examples, BoxExamples.held(start, drawn, earlier)])
     updates = sum(len(part.features) for part in parts) // 2
-    return fit_boxes(start, examples, updates, tuning, generator.initial_seed()).of_raw(mean, unit)
+    new_share = today / (today + earlier) if earlier else 1.0
+    return fit_boxes(start, examples, updates, new_share, tuning, generator.initial_seed()).of_raw(mean, unit)
 
 
 def _check_classes_are_visible(step: Step, pixels: Pixels) -> None:

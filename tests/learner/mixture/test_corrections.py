@@ -86,6 +86,23 @@ def test_a_correction_holds_in_a_merge_with_a_model_that_taught_the_class_meanwh
     assert found_share(ours, "ball", [10]) > 0.9
 
 
+def test_one_marked_sliver_leaves_the_boxes_of_other_objects_as_they_were(tmp_path):
+    def boxes():
+        predictor = Predictor(tmp_path)
+        votes = [predictor.predict(scene("ball", seed)[0]).box_votes[0].votes for seed in range(20, 26)]
+        return np.array([np.average(own[:, 2:], 0, own[:, 1]) for own in votes])
+
+    Learner(tmp_path).learn(
+        [Frame(image, [Mark("ball", mask)]) for image, mask in map(scene, ["ball"] * 4, range(4))], size=SIZE
+    )
+    before, (image, mask) = boxes(), scene("ball", 10)
+    shift = SIZE[0] - 6 - mask.any(0).argmax()  # so that the frame's edge cuts off all but 6 columns
+    image, mask = (np.concatenate([plane[:, :1].repeat(shift, 1), plane[:, :-shift]], 1) for plane in (image, mask))
+    Learner(tmp_path).learn([Frame(image, [Mark("ball", mask)], complete=False)])
+    moved = np.abs(boxes() - before)
+    assert moved.mean() < 0.5  # pixels
+
+
 def test_no_stored_vector_is_one_patchs_feature_even_after_one_tiny_mark(tmp_path):
     image, mask = scene("ball", 0)[0].copy(), np.zeros(SIZE[::-1], bool)
     mask[30:40, 30:40], image[30:40, 30:40] = True, (250, 0, 250)
