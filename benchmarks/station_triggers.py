@@ -18,7 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from serving import serving
+from serving import Server, serving
 from station_rig import RATE, ball_model, network_camera, picture
 
 from cil import Predictor
@@ -75,6 +75,13 @@ def whole_pass_seconds(predictor: Predictor, jpeg: bytes) -> list[float]:
     return seconds[1:]
 
 
+def only_pass_since(before: dict[str, float], server: Server) -> list[float]:
+    """The seconds of a trigger's pass by the server's clock, unless another pass ended meanwhile."""
+    after = server.metrics()
+    count, seconds = (after[key] - before[key] for key in ("cil_frame_seconds_count", "cil_frame_seconds_sum"))
+    return [seconds] if count == 1 else []
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
@@ -84,7 +91,7 @@ def main() -> None:
     parser.add_argument("--zone", action="store_true", help="The camera also counts in a zone.")
     options, rng = parser.parse_args(), random.Random(0)
     parts = {"pass": picture("crate"), "fail": picture("ball", "crate")}
-    outcomes, numbers, seconds = Counter[str](), [], []
+    outcomes, numbers, seconds, beyond = Counter[str](), [], [], []
     with tempfile.TemporaryDirectory() as work, network_camera() as camera:
         model, rules = Path(work, "model"), Path(work, "rules.yaml")
         shutil.copytree(ball_model(options.work, options.size), model)
@@ -103,9 +110,11 @@ def main() -> None:
                 if not camera.cut:
                     plc.await_ready()
                 time.sleep(rng.uniform(0, max(1 / RATE, passes[0])))  # to any moment of a running pass
-                truth = rng.choice(list(parts))
+                truth, before = rng.choice(list(parts)), server.metrics() if options.latency else {}
                 camera.jpeg = parts[truth]
                 number, verdict, took = plc.judge()
+                if options.latency:
+                    beyond += [took - own for own in only_pass_since(before, server)]
                 numbers.append(number)
                 right = "cannot judge" if camera.cut else truth
                 outcomes[f"{right}, rightly" if verdict == right else f"WRONG: {verdict} for {right}"] += 1
@@ -118,7 +127,8 @@ def main() -> None:
             swaps = server.metrics()["cil_swaps_total"]
     in_order = numbers == [row["number"] for row in reversed(stored)] == list(range(1, options.count + 1))
     report: dict[str, object] = {"each once and in order": in_order, "swaps": swaps, **outcomes}
-    for label, times in {"trigger to verdict": seconds, "whole pass": passes}.items() if options.latency else ():
+    timings = {"trigger to verdict": seconds, "bare pass": passes, f"beyond its own pass, of {len(beyond)}": beyond}
+    for label, times in timings.items() if options.latency else ():
         report[f"{label}, ms by percentile"] = {
             rank: round(1000 * np.percentile(times, rank), 1) for rank in (50, 90, 99)
         }

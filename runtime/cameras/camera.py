@@ -13,7 +13,8 @@ from cil.runtime.answers.prediction import Prediction
 from cil.runtime.answers.predictor import LoadedStep
 from cil.runtime.cameras.account import Account, State
 from cil.runtime.cameras.config import CameraConfig
-from cil.runtime.cameras.pace import OVERDUE_SECONDS, Pace
+from cil.runtime.cameras.pace import Pace
+from cil.runtime.cameras.precedence import Precedence
 from cil.runtime.cameras.result import FrameResult
 from cil.runtime.cameras.sight import Sight
 from cil.runtime.cameras.tallying import Tallying
@@ -56,9 +57,7 @@ class Camera:
         self.count = self.skipped = 0  # of its results, and of those for which no patch had changed
         self._reuse = Reuse(config.look_every) if config.look_every else None
         self._pace, self._sight = Pace(), Sight()
-        self._interruption = Interruption()  # of its newest pass
         self._checked: object = None  # the layout, step and frame size whose problems were logged
-        self._arrived = 0.0  # of its newest frame
         self.step: LoadedStep | None = None  # with this camera's region
         self._problem: str | None = None
 
@@ -129,7 +128,7 @@ class Camera:
 
     def watch(self, stop: threading.Event, current_step: Callable[[], LoadedStep | None], turns: Turns) -> None:
         """Runs until `stop`, beside `feed.read` and `triggers.guard` on other threads."""
-        self.frames.subscribe(partial(self._make_way, turns))
+        precedence = Precedence(turns, self.feed, self.triggers, self.tallying, self._pace)
         # A frame is reported while the next is in the engine, which on a GPU takes about as long.
         with ThreadPoolExecutor(1) as reporter:
             report, reconnects = reporter.submit(lambda: None), 0
@@ -142,11 +141,11 @@ class Camera:
                     reconnects = self.feed.reconnects
                     report.result()
                     self.tallying.interrupt()
-                if not frame:
+                if not frame or precedence.skips(frame):
                     continue
                 try:
                     self.region.box(frame.pixels)
-                    look = self._take_turn(turns, frame, self.step) if self.step else None
+                    look = precedence.run(partial(self._look, frame, self.step)) if self.step else None
                 except Interrupted:
                     continue
                 except CilError as error:  # such as a frame too small for --roi
@@ -159,29 +158,12 @@ class Camera:
                     report.result()
         self.tallying.interrupt()
 
-    def _take_turn(self, turns: Turns, frame: Frame, step: LoadedStep) -> _Look:
-        self._interruption = Interruption()
-        return turns.run(partial(self._look, frame, step), lambda: self.triggers.want(self._arrived), self._give_way)
-
-    def _make_way(self, turns: Turns, frame: Frame) -> None:
-        """A trigger's frame need not wait for a pass on an older one, unless that follows moving objects."""
-        self._arrived = frame.arrived
-        if self.triggers.want(frame.arrived):
-            if not self.tallying.in_motion:
-                self._interruption.request()
-            turns.make_way()
-
-    def _give_way(self) -> None:
-        """To another camera's trigger, unless this one could lose a count by it, or seem to be down."""
-        if not self.layout.shapes and (age := self.age) is not None and age < OVERDUE_SECONDS / 2:
-            self._interruption.request()
-
-    def _look(self, frame: Frame, step: LoadedStep) -> _Look:
+    def _look(self, frame: Frame, step: LoadedStep, interruption: Interruption | None) -> _Look:
         frame, start, layout = self.feed.newer_than(frame), time.perf_counter(), self.layout
         judges_every_frame = bool(layout.rules) and not any(zone.trigger for zone in layout.zones)
         answers_trigger = self.triggers.want(frame.arrived)
         reuse = None if judges_every_frame or answers_trigger else self._reuse
-        with interruptible_by(None if answers_trigger or self.feed.source.lossless else self._interruption):
+        with interruptible_by(None if answers_trigger else interruption):
             prediction = step.predict(frame.pixels, reuse, frame.clock)
         return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None)
 

@@ -45,9 +45,10 @@ class Trigger:
 
 
 class Triggers:
-    """`answers` are published under `lock`, so their receivers must not wait for anything."""
+    """`fired` and `answers` are published under `lock`, so their receivers must not wait for anything."""
 
     def __init__(self, camera: str, account: Account, delay: float = 0.0, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.fired: Subscribers[Trigger] = Subscribers()
         self.answers: Subscribers[Answer] = Subscribers()
         self.lock = threading.Condition()
         self.last: Answer | None = None
@@ -67,6 +68,7 @@ class Triggers:
             trigger.answer.set_running_or_notify_cancel()  # so a client that hangs up cannot cancel it
             self._waiting.append(trigger)
             self.lock.notify()
+            self.fired.publish(trigger)
             if self._closed:
                 self._fail_all(STOPPING)
             return trigger

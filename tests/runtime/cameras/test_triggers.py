@@ -6,6 +6,7 @@ from runtime.cameras.rig import ALL, COVERED, NO_RED, rigged, scene
 from runtime.server.harness import until
 
 from cil.runtime.cameras.config import CameraConfig
+from cil.runtime.engines.interruption import Interruption
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.sinks.handshake import MAX_WAITING_RESULTS, REASON_AT, Handshake
 from cil.runtime.video.sources import Source
@@ -26,7 +27,8 @@ def hold_a_pass(rig):
     until(lambda: len(rig.reuses) > passes)
 
 
-def test_a_frame_from_before_the_trigger_gives_no_verdict(tmp_path):
+def test_a_frame_from_before_the_trigger_gives_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(Interruption, "request", lambda _: None)  # as with an engine that cannot be cut short
     with rigged(tmp_path, NO_RED) as rig:
         hold_a_pass(rig)
         triggers = [rig.camera.triggers.fire(cause) for cause in ("http", "mqtt")]
@@ -160,7 +162,7 @@ def test_buffered_results_wait_for_the_plc_in_order(tmp_path):
 
 
 @pytest.mark.parametrize("layout", [NO_RED, replace(ALL, rules=NO_RED.rules)], ids=["rules", "zones"])
-def test_a_triggers_frame_cuts_short_the_pass_on_an_older_one(tmp_path, layout):
+def test_a_trigger_cuts_short_the_pass_on_an_older_frame(tmp_path, layout):
     with rigged(tmp_path, layout) as rig:
         hold_a_pass(rig)
         trigger = rig.camera.triggers.fire("http")
@@ -205,7 +207,7 @@ def test_a_triggers_own_pass_is_never_cut_short(tmp_path):
 def test_a_camera_gives_way_to_another_unless_it_counts_or_would_seem_down(
     tmp_path, monkeypatch, layout, overdue_after, gives_way
 ):
-    monkeypatch.setattr("cil.runtime.cameras.camera.OVERDUE_SECONDS", overdue_after)
+    monkeypatch.setattr("cil.runtime.cameras.precedence.OVERDUE_SECONDS", overdue_after)
     with rigged(tmp_path, layout) as rig:
         rig.show(GOOD)
         hold_a_pass(rig)
