@@ -11,6 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+_SHORT_CELL = 12  # letters. A first column of such names is not broken to make room for others
 DEFAULT_MODEL = Path("cil-model")
 GUARD, READING, RARELY = "The guard", "Reading the folder", "Rarely needed"  # panels of --help
 ModelOption = Annotated[Path, typer.Option("--model", envvar="CIL_MODEL", metavar="DIR", help="The model folder.")]
@@ -94,7 +95,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     table.min_width = len(title or "")  # or a narrow table would wrap its title
     for index, column in enumerate(columns):
         numeric = any(columns) and any(isinstance(row[index], int | float) for row in body)
-        table.add_column(column, justify="right" if numeric else "left", overflow="fold")
+        whole = index == 0 and all(len(_cell(row[0])) <= _SHORT_CELL for row in body)
+        table.add_column(column, justify="right" if numeric else "left", overflow="fold", no_wrap=whole)
     for row in body:
         table.add_row(*map(_cell, row))
     output.print(table)

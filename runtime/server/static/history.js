@@ -42,7 +42,7 @@ function renderTable({ columns, periods }, series) {
   const shown = [...columns.keys()].filter((index) => columns[index].kind !== "verdict" || series[0]?.key === "verdict");
   const title = ({ place, class: name, measure }) => [place, name ? `${name}, ${measure}` : capital(measure)].filter(Boolean).join("\n");
   const cell = (number, write) => make("td", { className: number ? "" : "zero", textContent: number ? write(number) : "0" });
-  const titles = ["Period", "Time\ndown", "Time it could\nnot judge", "Doubts about\nthe counts", ...shown.map((index) => title(columns[index]))];
+  const titles = ["Period", "Time\ndown", "Time it could\nnot judge", "Doubts", ...shown.map((index) => title(columns[index]))];
   const rows = periods.toReversed().map(({ label, values, down, cannot_judge: unjudged, doubts }) => [
     make("td", { textContent: label }),
     cell(down, duration),
