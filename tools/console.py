@@ -11,7 +11,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-_SHORT_CELL = 12  # letters. A first column of such names is not broken to make room for others
 DEFAULT_MODEL = Path("cil-model")
 GUARD, READING, RARELY = "The guard", "Reading the folder", "Rarely needed"  # panels of --help
 ModelOption = Annotated[Path, typer.Option("--model", envvar="CIL_MODEL", metavar="DIR", help="The model folder.")]
@@ -26,7 +25,10 @@ EngineOption = Annotated[
 SeedOption = Annotated[
     int,
     typer.Option(
-        "--seed", metavar="N", help="On a CPU, the same inputs and seed give the same model.", rich_help_panel=RARELY
+        "--seed",
+        metavar="N",
+        help="With as many CPU threads, the same seed gives the same model.",
+        rich_help_panel=RARELY,
     ),
 ]
 CommentOption = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Why, for the model's log.")]
@@ -95,11 +97,19 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     table.min_width = len(title or "")  # or a narrow table would wrap its title
     for index, column in enumerate(columns):
         numeric = any(columns) and any(isinstance(row[index], int | float) for row in body)
-        whole = index == 0 and all(len(_cell(row[0])) <= _SHORT_CELL for row in body)
-        table.add_column(column, justify="right" if numeric else "left", overflow="fold", no_wrap=whole)
+        table.add_column(column, justify="right" if numeric else "left", overflow="fold")
     for row in body:
         table.add_row(*map(_cell, row))
+    if output.measure(table).maximum >= output.width:
+        _stack_headings_of_numbers(table)
     output.print(table)
+
+
+def _stack_headings_of_numbers(table: Table) -> None:
+    """Or rich would narrow all wide columns alike, and break names and headings within a word."""
+    for column in table.columns:
+        if column.justify == "right":
+            column.max_width = max(map(len, [*str(column.header).split(), *map(str, column.cells)]))
 
 
 def _cell(value: object) -> str:
