@@ -26,6 +26,7 @@ from cil.runtime.errors import CilError
 from cil.runtime.scenes.geometry import depth
 from cil.runtime.scenes.layout import Layout
 from cil.runtime.scenes.rules import CANNOT_JUDGE, judge, rule_problems
+from cil.runtime.scenes.track import margin_of
 from cil.runtime.subscribers import Subscribers
 from cil.runtime.video.feed import Feed, Frame
 
@@ -43,6 +44,7 @@ class _Look(NamedTuple):
     prediction: Prediction
     seconds: float
     whole: bool  # no patch was reused
+    waited: float  # seconds, for other cameras' passes
 
 
 class Camera:
@@ -145,7 +147,8 @@ class Camera:
                     continue
                 try:
                     self.region.box(frame.pixels)
-                    look = precedence.run(partial(self._look, frame, self.step)) if self.step else None
+                    job = self.step and partial(self._look, frame, self.step, time.perf_counter())
+                    look = precedence.run(job) if job else None
                 except Interrupted:
                     continue
                 except CilError as error:  # such as a frame too small for --roi
@@ -158,14 +161,14 @@ class Camera:
                     report.result()
         self.tallying.interrupt()
 
-    def _look(self, frame: Frame, step: LoadedStep, interruption: Interruption | None) -> _Look:
+    def _look(self, frame: Frame, step: LoadedStep, asked: float, interruption: Interruption | None) -> _Look:
         frame, start, layout = self.feed.newer_than(frame), time.perf_counter(), self.layout
         judges_every_frame = bool(layout.rules) and not any(zone.trigger for zone in layout.zones)
         answers_trigger = self.triggers.want(frame.arrived)
         reuse = None if judges_every_frame or answers_trigger else self._reuse
         with interruptible_by(None if answers_trigger else interruption):
             prediction = step.predict(frame.pixels, reuse, frame.clock)
-        return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None)
+        return _Look(frame, step, prediction, time.perf_counter() - start, reuse is None, start - asked)
 
     def _note(self, problem: str | None) -> None:
         if problem and problem != self._problem:
@@ -189,7 +192,8 @@ class Camera:
                 log.warning("%s: %s", self.name, problem)
 
     def _counted(self, look: _Look) -> FrameResult:
-        frame, step, prediction, seconds, _ = look
+        frame, step, prediction, seconds, _, waited = look
+        busy = waited + ((self.newest and self.newest.engine_seconds) or 0.0)
         unclear, lost_before = prediction.verdict == CANNOT_JUDGE, self._sight.reason
         self._sight.note((prediction.reason or "the picture is unfamiliar") if unclear else None, frame.clock)
         if (lost := self._sight.reason) != lost_before:
@@ -198,7 +202,7 @@ class Camera:
             self.tallying.interrupt()
         elif unclear:
             self.tallying.pass_over()
-        tally = None if lost or unclear else self.tallying.update(prediction, frame)
+        tally = None if lost or unclear else self.tallying.update(prediction, frame, busy)
         return FrameResult(
             *(self.name, self.count, frame, step, prediction, tally, seconds),
             state="cannot judge" if lost else "live",
@@ -226,11 +230,12 @@ class Camera:
 def _judgeable(result: FrameResult, layout: Layout) -> set[Entry]:
     """Where a rule looks at one place, a part that has moved on would pass it unseen."""
     anywhere = not any(rule.zone for rule in layout.rules)
+    frame_wh = _size(result.frame)
     return {
         (zone.name, found.id)
         for zone in layout.zones
         for found in (result.tally.objects if result.tally and zone.trigger else ())
-        if anywhere or depth(zone.anchor_of(found.box), layout.corners(zone, *_size(result.frame))) >= 0
+        if anywhere or depth(zone.anchor_of(found.box), layout.corners(zone, *frame_wh)) >= -margin_of(found.box)
     }
 
 

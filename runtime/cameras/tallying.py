@@ -52,7 +52,7 @@ class Tallying:
                 self.classes = classes
                 self.arrange(self.layout)
 
-    def update(self, prediction: Prediction, frame: Frame) -> Tally | None:
+    def update(self, prediction: Prediction, frame: Frame, busy: float) -> Tally | None:
         """None for a classifier's answer."""
         _ = prediction.objects  # they take a while, and need no lock
         with self._account.lock:
@@ -61,7 +61,7 @@ class Tallying:
                 self.arrange(self.layout)
             if not prediction.segments:
                 return None
-            self.tally = self._noted(self._scene.update(prediction, frame.clock), frame.time)
+            self.tally = self._noted(self._scene.update(prediction, frame.clock, busy), frame.time)
             return self.tally
 
     def pass_over(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from cil.runtime.scenes.geometry import depth, meetings
 from cil.runtime.scenes.shapes import Doubt, Shape, Zone
 from cil.runtime.scenes.totals import Key, Ledger
-from cil.runtime.scenes.track import MEMORY_FRAMES, MEMORY_SECONDS, Track
+from cil.runtime.scenes.track import MEMORY_FRAMES, MEMORY_SECONDS, Sighting, Track
 from cil.runtime.scenes.tracking import MAX_LEAP
 
 _OF_THE_VIEW: dict[Doubt, str] = {
@@ -29,6 +29,16 @@ def describe_doubts(shapes: Sequence[Shape], totals: Mapping[Key, float]) -> lis
         for (shape_id, doubt), words in causes.items()
         if (times := round(totals.get((shape_id, "", doubt), 0)))
     ]
+
+
+def note_beginning(first: Sighting, second: Sighting, shapes: Sequence[Shape], ledger: Ledger) -> None:
+    """Doubts a shape that a new track has just left behind, or would have been before one step earlier."""
+    for shape in shapes:
+        start, then = shape.anchor_of(first.box), shape.anchor_of(second.box)
+        departs = abs(then - start) > second.margin and not _is_inside(then, shape)
+        was_there = _is_inside(start, shape) or meetings(2 * start - then, start, shape.corners)
+        if departs and was_there and second.value in ledger.watched(shape):
+            ledger.doubt("doubt: lost", shape)
 
 
 class Endings:

@@ -53,10 +53,9 @@ def _identified(
     shapes: Sequence[AnyShape], known: Sequence[AnyShape], removed: Sequence[AnyShape], classes: Sequence[ClassRecord]
 ) -> tuple[AnyShape, ...]:
     earlier = _pair(shapes, [shape for shape in known if shape.id])
-    earlier = {shape.name: shape for shape in reversed(removed)} | earlier
     taken, identified = {shape.id for shape in (*known, *removed)}, []
     for shape in shapes:
-        before = earlier.get(shape.name)
+        before = earlier.get(shape.name) or next((old for old in removed if _is_put_back(shape, old)), None)
         shape = replace(shape, id=before.id if before else _new_id(shape, taken))
         taken.add(shape.id)
         if isinstance(shape, Line) and isinstance(before, Line):
@@ -82,7 +81,7 @@ def _pair(shapes: Sequence[AnyShape], known: Sequence[AnyShape]) -> dict[str, An
             set(new.points) == set(old.points) and new.classes == old.classes and not (moved(old) and new.name in names)
         ),
         lambda new, old: new.name == old.name,
-        lambda new, old: overlap(_surroundings(new), _surroundings(old)) > SAME_PLACE_IOU,
+        _in_same_place,
     ]
     pairs: dict[str, AnyShape] = {}
     free = list(known)
@@ -92,6 +91,15 @@ def _pair(shapes: Sequence[AnyShape], known: Sequence[AnyShape]) -> dict[str, An
                 pairs[shape.name] = match
                 free.remove(match)
     return pairs
+
+
+def _is_put_back(new: Shape, old: Shape) -> bool:
+    """The name alone is no sign, because the page offers "Line 1" again for the next line."""
+    return new.name == old.name and _in_same_place(new, old)
+
+
+def _in_same_place(new: Shape, old: Shape) -> bool:
+    return overlap(_surroundings(new), _surroundings(old)) > SAME_PLACE_IOU
 
 
 def _surroundings(shape: Shape) -> Box:

@@ -18,7 +18,6 @@ class _Passage:
     place: complex
     side: int  # 1 or -1: where it counts as being
     has_cleared: bool  # whether it has been a margin away from the line on that side
-    sightings: int = 0
     sightings_across: int = 0
     well_across: bool = False  # by a margin, at the last sighting
     between_the_ends: bool = False  # where it last went over
@@ -37,13 +36,9 @@ class LineCounter:
         place = ((self.shape.anchor_of(seen.box) - self._start) / self._span).conjugate()
         side, clear = _side(place), abs(place.imag * self._span) > seen.margin
         passage = self._passages.setdefault(track.id, _Passage(place, side, clear))
-        before, passage.sightings = passage.place, passage.sightings + 1
-        if side != _side(before):
-            passage.between_the_ends = _goes_over(before, place)
-        # One step earlier, it would have been on the other side.
-        moves = abs((place - before) * self._span) > seen.margin
-        if passage.sightings == 2 and moves and _goes_over(2 * before - place, before):
-            self._doubt(track)
+        if side != _side(before := passage.place):
+            meeting = before.real + (place.real - before.real) * before.imag / (before.imag - place.imag)
+            passage.between_the_ends = 0 <= meeting <= 1
         passage.place, passage.well_across = place, side != passage.side and clear
         if side == passage.side:
             if clear:
@@ -76,13 +71,6 @@ class LineCounter:
             direction: Direction = "forward" if passage.side > 0 else "backward"
             self._ledger.add(self.shape, record, direction)
             yield Change("cross", self.shape.name, track.id, record.name, direction)
-
-
-def _goes_over(start: complex, end: complex) -> bool:
-    """Between the line's ends."""
-    if _side(start) == _side(end):
-        return False
-    return 0 <= start.real + (end.real - start.real) * start.imag / (start.imag - end.imag) <= 1
 
 
 def _side(place: complex) -> int:

@@ -1,6 +1,5 @@
 """One view over time: its tracks, zones and lines. `cil serve` and `cil predict` share it, so their totals agree."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +9,8 @@ from cil.runtime.answers.objects.found import FoundObject
 from cil.runtime.answers.prediction import Prediction
 from cil.runtime.model.manifest import ClassRecord
 from cil.runtime.scenes.cover import Cover
-from cil.runtime.scenes.doubts import Endings, describe_doubts
+from cil.runtime.scenes.doubts import Endings, describe_doubts, note_beginning
+from cil.runtime.scenes.gaps import Gaps
 from cil.runtime.scenes.identity import identify
 from cil.runtime.scenes.layout import Layout, Zone
 from cil.runtime.scenes.lines import LineCounter
@@ -18,11 +18,10 @@ from cil.runtime.scenes.measuring import frame_size
 from cil.runtime.scenes.residents import Resident, Residents
 from cil.runtime.scenes.tally import Change, Tally, ZoneTally
 from cil.runtime.scenes.totals import Ledger, Totals, describe_totals
-from cil.runtime.scenes.track import MEMORY_SECONDS, PRESENCE_SECONDS, Sighting, Track
+from cil.runtime.scenes.track import Sighting, Track
 from cil.runtime.scenes.tracking import Tracker
 from cil.runtime.scenes.zones import ZoneCounter, follow_zones
 
-GAP_INTERVALS = 4  # frames are missing when one comes this many times later than the last did
 _NO_SHAPES = Layout()
 
 
@@ -37,16 +36,13 @@ class Scene:
     ) -> None:
         self._residents = Residents(residents)
         self._ledger = Ledger({} if totals is None else totals)
-        self._tracker, self._endings = Tracker(), Endings(self._ledger)
-        self._missed_frames = 0.0  # since the last update
+        self._tracker, self._endings, self._gaps = Tracker(), Endings(self._ledger), Gaps()
         self._zones: list[ZoneCounter] = []
         self._lines: list[LineCounter] = []
         self._covers: dict[tuple[Zone, bytes], Cover] = {}
         self._classes: Sequence[ClassRecord] = ()
         self._prediction: Prediction | None = None
         self._changes: list[Change] = []
-        self._time: float | None = None
-        self._interval: float | None = None  # before the last frame
         self._identified = _NO_SHAPES
         self.arrange(layout)
 
@@ -59,7 +55,7 @@ class Scene:
     def in_motion(self) -> bool:
         """Whether a frame that is lost now could cost a count."""
         moving = (not (track.confirmed and track.rests) for track in self._tracker.tracks)
-        return bool(self._identified.shapes) and any(moving)
+        return bool(self._identified.shapes) and (self._gaps.speed > 0 or any(moving))
 
     @property
     def residents(self) -> list[Resident]:
@@ -74,8 +70,8 @@ class Scene:
     def reset(self) -> None:
         self._ledger.totals.clear()
 
-    def update(self, prediction: Prediction, time: float) -> Tally:
-        """`time` is the frame's, in seconds from any start."""
+    def update(self, prediction: Prediction, time: float, busy: float = 0.0) -> Tally:
+        """`time` is the frame's, in seconds from any start. The engine was `busy` for some of those since the last."""
         frame_wh, layout = frame_size(prediction), self._identified
         if self._prediction and frame_wh != frame_size(self._prediction) and layout.shapes and not layout.drawn_wh:
             self._ledger.doubt("doubt: resized")
@@ -83,11 +79,12 @@ class Scene:
         if (sized := self._identified.used_at(*frame_wh)) is not self._identified:
             self._adopt(sized)
         objects = sized.admitted(prediction.objects, *frame_wh)
-        self._notice_gap(time)
         across, down = sized.stretch(*frame_wh)
+        self._notice_gap(time, busy, min(frame_wh[0] / across, frame_wh[1] / down))
         boxes = [(x / across, y / down, w / across, h / down) for x, y, w, h in (found.box for found in objects)]
         seen = [Sighting(box, found.value, time) for box, found in zip(boxes, objects, strict=True)]
         ids = self._tracker.update(seen, time)
+        self._gaps.note_tracks(self._tracker.tracks)
         for track in self._tracker.ended:
             self._changes += self._ending(track)
         self._endings.note(self._tracker.ended, sized.shapes)
@@ -99,17 +96,18 @@ class Scene:
 
     def pass_over(self) -> None:
         """In place of `update`, for a frame that cannot be judged. Tracks bridge a few of them."""
-        self._missed_frames += 1
+        self._gaps.pass_over()
 
     def finish(self) -> Tally:
         """End every track, as the end of a recording does."""
         self._endings.note([track for track in self._tracker.tracks if not track.present], self._identified.shapes)
         self._end_tracks(lambda _: True)
-        self._time = None
+        self._gaps.forget_time()
         return self._tally(())
 
     def interrupt(self) -> Tally:
         """The camera is down or cannot judge. What it shows afterwards is new."""
+        self._gaps.note_outage()
         self._lose_tracks()
         return self.finish()
 
@@ -145,18 +143,14 @@ class Scene:
         self._classes = prediction.classes
         self._adopt(identify(self._identified, self._identified, self._classes))
 
-    def _notice_gap(self, time: float) -> None:
-        elapsed = None if self._time is None else time - self._time
-        if elapsed and self._interval and elapsed > max(PRESENCE_SECONDS, GAP_INTERVALS * self._interval):
-            self._missed_frames += elapsed / self._interval
-            if elapsed > MEMORY_SECONDS:
-                self._lose_tracks()
-        if self._missed_frames >= GAP_INTERVALS and self._identified.shapes:
+    def _notice_gap(self, time: float, busy: float, view_side: float) -> None:
+        gap = self._gaps.before(time, busy, view_side)
+        if gap.ends_tracks:
+            self._lose_tracks()
+        if gap.doubtful and self._identified.shapes:
             self._ledger.doubt("doubt: outage")
-        self._time, self._interval, self._missed_frames = time, elapsed or self._interval, 0
 
     def _lose_tracks(self) -> None:
-        self._missed_frames = math.inf
         self._residents.expect(resident for zone in self._zones for resident in zone.residents())
         self._end_tracks(lambda _: True)
 
@@ -167,6 +161,8 @@ class Scene:
 
     def _following(self, track: Track) -> Iterator[Change]:
         news, track.news = track.news, []
+        if len(news) > 1:  # it has just been confirmed
+            note_beginning(news[0], news[1], self._identified.shapes, self._ledger)
         for seen in news:
             yield from follow_zones(self._zones, track, seen)
             for line in self._lines:

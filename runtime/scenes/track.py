@@ -27,6 +27,10 @@ MEMORY_SECONDS, MEMORY_FRAMES = 2.0, 2  # a track ends when it has been missed f
 PRESENCE_SECONDS, PRESENCE_FRAMES = 1.0, 1  # and is left out of the counts after these
 
 
+def margin_of(box: Box) -> float:
+    return MARGIN_SHARE * math.sqrt(box[2] * box[3])
+
+
 class Sighting(NamedTuple):
     box: Box  # in the layout's pixels
     value: int  # of its class
@@ -43,7 +47,7 @@ class Sighting(NamedTuple):
 
     @property
     def margin(self) -> float:
-        return MARGIN_SHARE * math.sqrt(self.box[2] * self.box[3])
+        return margin_of(self.box)
 
 
 class Track:

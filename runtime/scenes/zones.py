@@ -30,7 +30,7 @@ class _Visit:
     entered_at: float = 0.0
     counted_until: float = 0.0
     handed_over: bool = False  # it was given to a neighbour, and must come a margin inside to return
-    clear_at: complex | None = None  # where it last stood a margin outside
+    clear_at: complex | None = None  # where it last stood a margin outside, or was first seen outside
     touched: float | None = None  # seconds of its path inside since then, if any part was
     glimpse: complex | None = None  # where it stood a margin inside, since then
     passed: int = 0  # sightings in a row that say that it went through without entering
@@ -53,11 +53,14 @@ class ZoneCounter:
         if track.value not in self._ledger.watched(self.shape) and not (visit and visit.record):
             self._visits.pop(track.id, None)
             return None
+        is_first = visit is None
         visit = self._visits.setdefault(track.id, _Visit(track, point, seen.time))
         x, y, width, height = self._box
         reach = seen.margin + abs(point - visit.point)
         near = x - reach <= point.real <= x + width + reach and y - reach <= point.imag <= y + height + reach
         now = depth(point, self._corners) / seen.margin if near else -math.inf
+        if is_first and now < 0:  # however near, or a step from the edge over the whole zone would not count
+            visit.clear_at = point
         if near and not visit.record:
             ends = meetings(visit.point, point, self._corners) + [0.0] * (visit.depth >= 0) + [1.0] * (now >= 0)
             if ends:

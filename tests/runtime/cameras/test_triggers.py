@@ -1,5 +1,7 @@
 """Triggers, and what a PLC reads of them."""
 
+import time
+
 import pytest
 from msgspec.structs import replace
 from runtime.cameras.rig import ALL, COVERED, NO_RED, rigged, scene
@@ -20,10 +22,10 @@ def answer_of(trigger):
     return answer.number, answer.verdict, answer.fault
 
 
-def hold_a_pass(rig):
+def hold_a_pass(rig, pixels=GOOD):
     passes = len(rig.reuses)
     rig.engine_free.clear()
-    rig.send(GOOD)
+    rig.send(pixels)
     until(lambda: len(rig.reuses) > passes)
 
 
@@ -189,6 +191,28 @@ def test_a_part_that_has_left_the_zone_of_its_rule_does_not_pass(tmp_path, step,
         for x in range(0, 57, step):
             rig.show(scene((x, 20)), 0.04)
     assert [(given.verdict, given.fault) for given in rig.answers] == [answer]
+
+
+def test_a_part_that_jitters_on_the_edge_of_its_zone_is_judged(tmp_path):
+    bay = Zone(name="bay", points=((24, 0), (60, 0), (60, 48), (24, 48)), trigger=True)
+    with rigged(tmp_path, Layout(zones=(bay,), rules=(replace(NO_RED.rules[0], zone="bay"),))) as rig:
+        for x in (18, 19, 20, 20, 19, 20, 21):
+            rig.show(scene((x, 20)), 0.04)
+    assert [(given.verdict, given.fault) for given in rig.answers] == [("fail", None)]
+
+
+def test_a_slow_pass_for_a_trigger_is_no_outage(tmp_path, monkeypatch):
+    monkeypatch.setattr("cil.runtime.scenes.gaps.MEMORY_SECONDS", 0.2)
+    monkeypatch.setattr("cil.runtime.scenes.gaps.PRESENCE_SECONDS", 0.1)
+    zone = Zone(name="bay", points=ALL.zones[0].points, trigger=True)
+    with rigged(tmp_path, replace(NO_RED, zones=(zone,))) as rig:
+        rig.show(BAD), rig.show(BAD)
+        hold_a_pass(rig, BAD)
+        time.sleep(0.3)
+        rig.engine_free.set()
+        assert rig.result().trigger == 1
+        rig.show(BAD, 0.3), rig.show(BAD), rig.show(BAD)
+        assert (len(rig.answers), rig.camera.tallying.doubts) == (1, [])
 
 
 def test_a_triggers_own_pass_is_never_cut_short(tmp_path):

@@ -134,6 +134,31 @@ def test_time_in_which_nothing_could_be_seen_is_doubted_once(seconds, unjudged, 
     assert [doubt.endswith("counted twice.") for doubt in scene.doubts] == [True] * doubted
 
 
+@pytest.mark.parametrize(("step", "doubted"), [(0, False), (1, False), (8, True)])
+def test_a_long_pass_ends_no_track_and_is_doubted_only_if_a_part_could_cross_the_view(step, doubted):
+    scene, _ = play([210 + step * number for number in range(10)])
+    tally = scene.update(painted(square(210 + step * (9 + 55))), 64 / 25, busy=2.2)
+    assert ["Frames were lost" in doubt for doubt in scene.doubts] == [True] * doubted
+    assert tally.changes == [] and sums(scene)[0] == 1
+
+
+@pytest.mark.parametrize(("path", "in_motion"), [(range(100, 590, 8), True), ([250] * 10, False)])
+def test_an_empty_view_is_in_motion_if_its_last_object_was(path, in_motion):
+    assert play([*path, *[[]] * 60])[0].in_motion == in_motion
+
+
+@pytest.mark.parametrize("first_seen", range(62, 110, 6))
+def test_a_zone_that_a_part_has_passed_when_it_is_first_seen_is_doubted(first_seen):
+    layout = Layout(zones=(Zone(name="bay", points=rectangle(50, 80)),))
+    scene, _ = play([[], *range(first_seen, 590, 30)], layout)
+    assert sums(scene) == [1] or "first seen" in scene.doubts[0]
+
+
+def test_a_part_that_is_first_seen_at_the_edge_and_next_beyond_the_zone_enters():
+    scene, _ = play([[], *range(49, 590, 40)], Layout(zones=(Zone(name="bay", points=rectangle(50, 80)),)))
+    assert sums(scene) == [1] and not scene.doubts
+
+
 def test_a_flicker_across_the_line_is_not_taken_for_a_newcomer():
     scene, _ = play([[], 100, 500, 504, 508, 512], layout=Layout(lines=(GATE,)))
     assert sums(scene) == [0, 0] and not scene.doubts
@@ -250,6 +275,12 @@ def test_a_shape_that_is_left_out_for_a_while_comes_back_as_it_was(edit):
     edited = Layout(lines=(replace(GATE, **edit),))
     known = identify(edited, identify(Layout(lines=(GATE,))))
     assert identify(edited, identify(Layout(), identify(Layout(), known))) == known
+
+
+def test_a_new_shape_elsewhere_inherits_nothing_from_a_removed_namesake():
+    known = identify(Layout(lines=(GATE,)))
+    elsewhere = Layout(lines=(replace(GATE, points=((100, 0), (100, 100))),))
+    assert identify(elsewhere, identify(Layout(), known)).lines[0].id != known.lines[0].id
 
 
 def test_a_line_that_is_moved_onto_the_old_place_of_another_keeps_its_own_totals():
