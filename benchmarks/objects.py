@@ -4,7 +4,7 @@
     python benchmarks/objects.py cells DIR WORK [--tune] [--fill-boxes] [--steps RBC WBC Platelets]
 
 plaza: DIR holds plaza.mp4 and tracks.csv (frame, id, x, y, width, height, scored). It is taught from the boxes of every
-tenth frame below 200, and scored from frame 220. Crossings are also counted on the whole clip.
+tenth frame below 200, and scored from frame 220. Crossings are also counted on the whole clip, at nine lines.
 --bytetrack needs the package `trackers`.
 cells: DIR holds train/ and test/, with Pascal VOC XML. --steps learns one class a step, in that order.
 --tune touches no scored frame: it scores the plaza's frames below 200, or holds out the last training images of cells.
@@ -37,10 +37,12 @@ from cil.runtime.arrays import Array, Pixels
 from cil.runtime.model.folder import ModelFolder
 from cil.runtime.scenes.layout import Layout, Line
 from cil.runtime.scenes.scene import Scene
+from cil.runtime.scenes.totals import Totals
 from cil.runtime.video import VideoFile
 from cil.runtime.vision.images import read_image
 
 RATE, LINE_X, FIRST_SCORED = 7, 450, 220
+LINES_X = range(250, 651, 50)
 TUNING_CELLS = 25
 
 
@@ -135,9 +137,26 @@ def score_objects(test: Sequence[Labelled], predictions: Sequence[Prediction]) -
     return scores
 
 
+def upright_line(x: int, image: Labelled) -> Layout:
+    return Layout(lines=(Line(name="line", points=((x, 0), (x, image.pixels.shape[0]))),))
+
+
+def report_lines(test: Sequence[Labelled], predictions: Sequence[Prediction], stride: int, first: int) -> None:
+    print(f"{RATE / stride:.1f} frames a second, from frame {first}:")
+    for x in LINES_X:
+        totals: Totals = {}
+        scene = Scene(upright_line(x, test[0]), totals)
+        for number in range(first, len(predictions), stride):
+            scene.update(predictions[number], number / RATE)
+        (line,) = scene.finish().lines
+        counted = line.forward["person"], line.backward["person"]
+        doubted = any(measure.startswith("doubt") for *_, measure in totals)
+        print(f"  x = {x}: {counted}, truly {true_crossings([boxes for _, boxes in test], x)}{', doubted' * doubted}")
+
+
 def report_tracks(test: Sequence[Labelled], predictions: Sequence[Prediction], stride: int, bytetrack: bool) -> None:
     truths, predictions = [boxes for _, boxes in test], predictions[::stride]
-    scene = Scene(Layout(lines=(Line(name="line", points=((LINE_X, 0), (LINE_X, test[0].pixels.shape[0]))),)))
+    scene = Scene(upright_line(LINE_X, test[0]))
     tallies = [scene.update(prediction, number * stride / RATE) for number, prediction in enumerate(predictions)]
     (line,) = scene.finish().lines
     tracked = [list(map(Box.of, tally.objects)) for tally in tallies]
@@ -192,6 +211,8 @@ def main() -> None:
         print(f"From frame {start}:")
         for stride in (1, 3):
             report_tracks(test[start:], predictions[start:], stride, arguments.bytetrack)
+    for stride, start in [(1, 0), (3, 0), (3, 1), (3, 2)] if arguments.name == "plaza" else ():
+        report_lines(test, predictions, stride, start)
 
 
 if __name__ == "__main__":
