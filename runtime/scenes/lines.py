@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cil.runtime.scenes.geometry import meeting
 from cil.runtime.scenes.shapes import Line
 from cil.runtime.scenes.tally import Change, Direction, LineTally
 from cil.runtime.scenes.totals import Ledger, shown_totals
@@ -36,9 +37,8 @@ class LineCounter:
         place = ((self.shape.anchor_of(seen.box) - self._start) / self._span).conjugate()
         side, clear = _side(place), abs(place.imag * self._span) > seen.margin
         passage = self._passages.setdefault(track.id, _Passage(place, side, clear))
-        if side != _side(before := passage.place):
-            meeting = before.real + (place.real - before.real) * before.imag / (before.imag - place.imag)
-            passage.between_the_ends = 0 <= meeting <= 1
+        if side != _side(passage.place):
+            passage.between_the_ends = meeting(passage.place, place, 0, 1) is not None
         passage.place, passage.well_across = place, side != passage.side and clear
         if side == passage.side:
             if clear:
